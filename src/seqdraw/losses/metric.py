@@ -1,0 +1,93 @@
+"""Metric-learning losses over given triplets (Dou et al., Eqs. 1 to 3), on plain Euclidean distances.
+
+Each is called as `loss(embeddings, labels, (anchors, positives, negatives))`. An optional boolean `valid`
+leaves triplets out without changing any shape, so that a GPU step needs no synchronisation.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from seqdraw.errors import check_choice, check_count, check_number
+from seqdraw.losses.topk import REDUCTIONS
+
+Triplets = tuple[Tensor, Tensor, Tensor]
+
+
+def triplet_distances(embeddings: Tensor, triplets: Triplets) -> tuple[Tensor, Tensor]:
+    """Anchor-positive and anchor-negative distances. The norm's gradient at zero is zero, not NaN."""
+    points = embeddings if embeddings.dtype == torch.float64 else embeddings.float()
+    anchors, positives, negatives = (points.index_select(0, indices) for indices in triplets)
+    norm = torch.linalg.vector_norm
+    return norm(anchors - positives, dim=1), norm(anchors - negatives, dim=1)
+
+
+class _MarginedLoss(nn.Module):
+    def __init__(self, gamma: float, reduction: str) -> None:
+        super().__init__()
+        check_number("gamma", gamma)
+        check_choice("reduction", reduction, REDUCTIONS)
+        self.gamma = gamma
+        self.reduction = reduction
+
+    def _reduce(self, losses: Tensor, terms: Tensor, valid: Tensor | None) -> Tensor:
+        """`terms` is what each triplet adds to the divisor of a mean."""
+        if valid is not None:
+            losses, terms = losses * valid, terms * valid
+        if self.reduction == "none":
+            return losses
+        return losses.sum() if self.reduction == "sum" else losses.sum() / terms.sum().clamp_min(1)
+
+
+class ContrastiveLoss(_MarginedLoss):
+    """d_ap + relu(gamma - d_an)."""
+
+    def __init__(self, gamma: float = 1.0, *, reduction: str = "mean") -> None:
+        super().__init__(gamma, reduction)
+
+    def forward(self, embeddings: Tensor, labels: Tensor, triplets: Triplets, valid: Tensor | None = None) -> Tensor:
+        positive, negative = triplet_distances(embeddings, triplets)
+        return self._reduce(positive + (self.gamma - negative).relu(), torch.ones_like(positive), valid)
+
+
+class TripletLoss(_MarginedLoss):
+    """relu(d_ap - d_an + gamma)."""
+
+    def __init__(self, gamma: float = 0.2, *, reduction: str = "mean") -> None:
+        super().__init__(gamma, reduction)
+
+    def forward(self, embeddings: Tensor, labels: Tensor, triplets: Triplets, valid: Tensor | None = None) -> Tensor:
+        positive, negative = triplet_distances(embeddings, triplets)
+        return self._reduce((positive - negative + self.gamma).relu(), torch.ones_like(positive), valid)
+
+
+class MarginLoss(_MarginedLoss):
+    """relu(gamma + d_ap - beta) + relu(gamma - d_an + beta), with a learned boundary (Wu et al., 2017).
+
+    There is one `beta` per class, or one in all without `num_classes`. Give it to your optimiser, at
+    `learning_rate` for the recipe. The mean is over the terms that are not zero.
+    """
+
+    def __init__(
+        self,
+        num_classes: int | None = None,
+        gamma: float = 0.2,
+        beta: float = 0.6,
+        learning_rate: float = 5e-4,
+        *,
+        reduction: str = "mean",
+    ) -> None:
+        super().__init__(gamma, reduction)
+        check_number("beta", beta)
+        check_number("learning_rate", learning_rate)
+        if num_classes is not None:
+            check_count("num_classes", num_classes)
+        self.beta = nn.Parameter(torch.full((num_classes or 1,), float(beta)))
+        self.learning_rate = learning_rate
+
+    def forward(self, embeddings: Tensor, labels: Tensor, triplets: Triplets, valid: Tensor | None = None) -> Tensor:
+        positive, negative = triplet_distances(embeddings, triplets)
+        beta = self.beta.to(positive)
+        if len(beta) > 1:
+            beta = beta.index_select(0, labels[triplets[0]].long())
+        pull, push = (self.gamma + positive - beta).relu(), (self.gamma - negative + beta).relu()
+        return self._reduce(pull + push, (pull > 0).long() + (push > 0).long(), valid)

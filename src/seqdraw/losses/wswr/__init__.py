@@ -1,0 +1,1 @@
+"""Weighted sampling without replacement as a loss (Feng et al., ICML 2023)."""

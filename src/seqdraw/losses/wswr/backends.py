@@ -1,0 +1,74 @@
+"""Chooses between a compiled kernel and the portable PyTorch version of the same function."""
+
+import importlib
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from seqdraw.errors import UserError
+
+Implementation = Callable[..., tuple[Tensor, ...]]
+_KERNEL_FOR_DEVICE = {"cpu": "numba", "cuda": "triton"}
+_DEVICE_FOR_KERNEL = {kernel: device for device, kernel in _KERNEL_FOR_DEVICE.items()}
+
+
+@dataclass
+class Backends:
+    """`kernels` maps a backend to its module, which is imported on first use.
+
+    Each module has a function named like `portable`. `probe(device, k)` makes arguments to compare them on.
+    """
+
+    portable: Implementation
+    kernels: Mapping[str, str]
+    probe: Callable[[torch.device, int], tuple[Any, ...]]
+    _chosen: dict[tuple[torch.device, int], Implementation] = field(default_factory=dict)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return ("auto", *self.kernels, "torch")
+
+    def get(self, backend: str, device: torch.device, k: int) -> Implementation:
+        if backend == "auto":
+            if (device, k) not in self._chosen:
+                self._chosen[device, k] = self._checked_kernel(device, k)
+            return self._chosen[device, k]
+        if backend == "torch":
+            return self.portable
+        if _DEVICE_FOR_KERNEL[backend] != device.type:
+            raise UserError(f"backend='{backend}' does not run on {device.type}. Use backend='auto'.")
+        return self._load(backend)
+
+    def _load(self, backend: str) -> Implementation:
+        return getattr(importlib.import_module(self.kernels[backend]), self.portable.__name__)
+
+    def _checked_kernel(self, device: torch.device, k: int) -> Implementation:
+        backend = _KERNEL_FOR_DEVICE.get(device.type)
+        if backend not in self.kernels:
+            return self.portable
+        try:
+            kernel = self._load(backend)
+            arguments = self.probe(device, k)
+            for got, expected in zip(kernel(*arguments), self.portable(*arguments), strict=True):
+                if not torch.allclose(got, expected, rtol=1e-4, atol=1e-4):
+                    raise ArithmeticError("its result differs from the portable version's")
+        except Exception as error:  # A compiler or a driver can fail in any way.
+            warnings.warn(
+                f"The {backend} kernel is unusable here ({type(error).__name__}: {error}). "
+                "Using the slower PyTorch version; backend='torch' selects it without this warning.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+            return self.portable
+        return kernel
+
+
+def probe_batch(device: torch.device, k: int) -> tuple[Tensor, Tensor]:
+    """Fixed logits, flat to peaked, and targets. It draws nothing, so no random stream moves."""
+    angles = torch.arange(4 * k + 21, dtype=torch.float32) ** 2
+    logits = torch.tensor([[0.1], [3.0], [30.0]]) * angles.sin()
+    return logits.to(device), torch.tensor([0, 1, 2], device=device)

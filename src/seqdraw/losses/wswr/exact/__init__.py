@@ -1,0 +1,1 @@
+"""The WSWR loss by quadrature. `docs/exact-loss.md` derives it."""

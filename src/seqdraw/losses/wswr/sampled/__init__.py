@@ -1,0 +1,1 @@
+"""The WSWR loss by policy gradient, as the paper estimates it."""
