@@ -1,0 +1,1 @@
+"""Data sets: readers, splits, label noise, augmentation and loaders."""

@@ -1,0 +1,35 @@
+"""Which images make up each batch of an epoch."""
+
+import numpy as np
+
+from seqdraw.data.images import Array
+from seqdraw.errors import UserError
+
+
+def in_batches(indices: Array, batch_size: int) -> list[Array]:
+    """A last batch of one image joins the one before, for batch norm's sake."""
+    return np.split(indices, list(range(batch_size, len(indices) - 1, batch_size)))
+
+
+class BalancedBatches:
+    """Batches of `per_class` images from each of several classes, or more if there are too few classes."""
+
+    def __init__(self, labels: Array, batch_size: int, per_class: int) -> None:
+        order = np.argsort(labels, kind="stable")
+        groups = np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
+        self.classes = [group for group in groups if len(group) > 1]
+        if len(self.classes) < 2:
+            raise UserError("Fewer than two training classes have two images. Retrieval needs more data.")
+        self.batch_size = min(batch_size, sum(map(len, self.classes)))
+        self.per_class = per_class
+        self.steps = max(1, len(labels) // self.batch_size)
+
+    def epoch(self, random: np.random.RandomState) -> list[Array]:
+        return [self._batch(random) for _ in range(self.steps)]
+
+    def _batch(self, random: np.random.RandomState) -> Array:
+        """Take `per_class` from each class in turn, then go round again, one at a time."""
+        chosen = [self.classes[index] for index in random.permutation(len(self.classes))[: self.batch_size]]
+        turns = [np.maximum(np.arange(len(members)) - self.per_class + 1, 0) for members in chosen]
+        images = np.concatenate([random.permutation(members) for members in chosen])
+        return images[np.argsort(np.concatenate(turns), kind="stable")[: self.batch_size]]

@@ -1,0 +1,103 @@
+"""What a reader returns: labelled images, in memory or on disk."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+_FINGERPRINTED_FILES = 64
+
+
+@dataclass(frozen=True)
+class ImageFiles:
+    """Paths packed into arrays. A forked worker would copy a list of strings as it read them."""
+
+    root: Path
+    names: Array  # the bytes of all paths, relative to `root`
+    spans: Array  # (images, 2): where each starts and stops in `names`
+    sizes: Array  # in bytes; -1 if the file is missing
+    upright: bool = False  # whether to turn a photo as its EXIF tag says
+
+    @classmethod
+    def pack(cls, root: Path, paths: Sequence[str], sizes: Sequence[int] | Array) -> Self:
+        encoded = [os.fsencode(path) for path in paths]
+        ends = np.cumsum([0, *map(len, encoded)])
+        spans = np.stack([ends[:-1], ends[1:]], axis=1)
+        return cls(root, np.frombuffer(b"".join(encoded), np.uint8), spans, np.asarray(sizes, np.int64))
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def __getitem__(self, indices: Array) -> Self:
+        return replace(self, spans=self.spans[indices], sizes=self.sizes[indices])
+
+    def path(self, index: int) -> Path:
+        start, stop = self.spans[index]
+        return self.root / os.fsdecode(self.names[start:stop].tobytes())
+
+
+@dataclass(frozen=True)
+class Split:
+    images: Array | ImageFiles  # an array is uint8, of shape (images, height, width, 3)
+    labels: Array
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, indices: Array) -> "Split":
+        return Split(self.images[indices], self.labels[indices])
+
+    def join(self, other: "Split") -> "Split":
+        labels = np.concatenate([self.labels, other.labels])
+        first, second = self.images, other.images
+        if not (isinstance(first, ImageFiles) and isinstance(second, ImageFiles)):
+            return Split(np.concatenate([np.asarray(first), np.asarray(second)]), labels)
+        names = np.concatenate([first.names, second.names])
+        spans = np.concatenate([first.spans, second.spans + len(first.names)])
+        sizes = np.concatenate([first.sizes, second.sizes])
+        return Split(replace(first, names=names, spans=spans, sizes=sizes), labels)
+
+
+@dataclass(frozen=True)
+class ImageData:
+    """Readers list the images in an order that no layout changes."""
+
+    train: Split
+    test: Split
+    num_classes: int
+    superclasses: Array | None = None  # of each class
+    official_sizes: tuple[int, int] | None = None
+    skipped: int = 0  # broken files that were left out
+
+    @property
+    def partial(self) -> bool:
+        return self.official_sizes not in (None, (len(self.train), len(self.test)))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of the labels and pixels. Files count by their sizes, and a sample of them by content."""
+        digest = hashlib.sha256()
+        for split in (self.train, self.test):
+            digest.update(split.labels.astype("<i8").tobytes())
+            if isinstance(split.images, ImageFiles):
+                digest.update(split.images.sizes.astype("<i8").tobytes())
+                for index in range(0, len(split), len(split) // _FINGERPRINTED_FILES + 1):
+                    digest.update(file_digest(split.images.path(index)))
+            else:
+                digest.update(np.ascontiguousarray(split.images).data)
+        return digest.hexdigest()[:16]
+
+
+def file_digest(path: Path) -> bytes:
+    """Empty for a file that cannot be read: decoding it gives the error."""
+    try:
+        return hashlib.sha256(path.read_bytes()).digest()
+    except OSError:
+        return b""

@@ -1,0 +1,59 @@
+"""Reads the text and MATLAB files that list a data set's images, however they were saved."""
+
+import csv
+import re
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from seqdraw.errors import UserError
+from seqdraw.files import read_text
+
+Row = TypeVar("Row")
+
+
+def read_rows(path: Path, form: str, parse: Callable[[list[str]], Row], header: str = "") -> list[Row]:
+    """Parse each line into the fields that `form` names. The last field may hold spaces.
+
+    Fields are split at white space, or in a `.csv` at commas, semicolons or tabs. Blank lines, comments
+    and a line that starts with `header` are skipped. `parse` raises ValueError for a bad row.
+    """
+    width, rows = len(form.split()), []
+    for number, line in enumerate(read_text(path).splitlines(), 1):
+        line = line.strip().lstrip("\ufeff")
+        if not line.strip(",;\t ") or line.startswith(("#", "sep=")):
+            continue
+        fields = _csv_fields(line) if path.suffix == ".csv" else line.split(None, width - 1)
+        if fields[0].lower() == header.lower():
+            continue
+        try:
+            if len(fields) < width:
+                raise ValueError
+            rows.append(parse(fields))
+        except (ValueError, LookupError):
+            raise UserError(f"{path}, line {number}: {line[:80]!r} is not `{form}`. Mend that line.") from None
+    if not rows:
+        raise UserError(f"{path} has no rows of `{form}`. Restore it from the data set's archive.")
+    return rows
+
+
+def _csv_fields(line: str) -> list[str]:
+    delimiter = match.group() if (match := re.search("[,;\t]", line)) else ","
+    return [field.strip() for field in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+
+
+def listed_path(field: str) -> str:
+    return field.strip().replace("\\", "/")
+
+
+def read_records(path: Path, variable: str, *fields: str) -> list[tuple[Any, ...]]:
+    """Some fields of a struct array in a `.mat` file."""
+    from scipy.io import loadmat
+    from scipy.io.matlab import MatReadError
+
+    try:
+        records = loadmat(path)[variable].ravel()
+        return [tuple(record[field].item() for field in fields) for record in records]
+    except (KeyError, ValueError, IndexError, TypeError, OSError, MatReadError, zlib.error) as error:
+        raise UserError(f"{path} has no readable {variable} with {', '.join(fields)} ({error}). Get it again.") from None

@@ -1,0 +1,72 @@
+"""Cars196 (Krause et al., 2013): all images pooled, the first half of the models to train."""
+
+import re
+from pathlib import Path
+
+from seqdraw.data.images import ImageData
+from seqdraw.data.index_files import read_records
+from seqdraw.data.listing import Entry, class_entries, file_split, subfolders
+from seqdraw.data.sources import locate, not_found
+from seqdraw.data.splits import halve_classes
+from seqdraw.errors import UserError
+
+_TEST_LABELS = "cars_test_annos_withlabels.mat"
+
+
+def read_cars(data_dir: Path, cache_dir: Path) -> ImageData:
+    root = locate(data_dir, cache_dir, ("car",), _holds_cars)
+    if root is None:
+        expected = f"car_ims/ with cars_annos.mat, or cars_train/ and cars_test/ with devkit/ and {_TEST_LABELS}"
+        raise not_found("Cars196", data_dir, expected)
+    if (root / "car_ims").is_dir() and (root / "cars_annos.mat").is_file():
+        records = read_records(root / "cars_annos.mat", "annotations", "relative_im_path", "class")
+        entries = [(f"{_innermost(root, 'car_ims')}/{Path(path).name}", int(label)) for path, label in records]
+    elif (root / "cars_train").is_dir():
+        entries = _devkit_entries(root)
+    elif (root / "car_ims").is_dir():
+        raise UserError(f"{root} has car_ims/ but no labels. Put cars_annos.mat beside it.")
+    else:
+        entries = _folder_entries(root)
+    return ImageData(*halve_classes(file_split(root, entries)), official_sizes=(8054, 8131))
+
+
+def _holds_cars(folder: Path) -> bool:
+    return (folder / "car_ims").is_dir() or (folder / "cars_train").is_dir() or bool(_model_folders(folder))
+
+
+def _innermost(root: Path, name: str) -> str:
+    return f"{name}/{name}" if (root / name / name).is_dir() else name
+
+
+def _devkit_entries(root: Path) -> list[Entry]:
+    entries = []
+    for images, name in (("cars_train", "cars_train_annos.mat"), ("cars_test", _TEST_LABELS)):
+        places = (root, root / "devkit", root / "car_devkit", root / "car_devkit" / "devkit")
+        labels = next((place / name for place in places if (place / name).is_file()), None)
+        if labels is None:
+            raise UserError(
+                f"{root} has no labels for {images}/. Put {name} in it or in its devkit/; the test images need "
+                f"{_TEST_LABELS}. cars_annos.mat cannot stand in: it numbers the images differently."
+            )
+        folder = _innermost(root, images)
+        records = read_records(labels, "annotations", "fname", "class")
+        entries += [(f"{folder}/{file}", int(label)) for file, label in records]
+    return entries
+
+
+def _model_folders(root: Path) -> list[tuple[Path, str]]:
+    """Each class folder and its name. A class's name ends in a year."""
+    found = []
+    for parent in ("images", "train", "test"):
+        for folder in subfolders(root / parent):
+            # The slash in "Ram C/V Cargo Van Minivan 2012" makes two folders in some copies.
+            split_name = re.fullmatch(r"ram.c", folder.name, re.IGNORECASE)
+            for model in subfolders(folder) if split_name else [folder]:
+                found.append((model, model.relative_to(root / parent).as_posix().replace("_", " ")))
+    return found if any(re.search(r"\D(19|20)\d\d$", name) for _, name in found) else []
+
+
+def _folder_entries(root: Path) -> list[Entry]:
+    models = [(folder, re.sub(r"^(Ram C).{0,3}?V\b", r"\1/V", name)) for folder, name in _model_folders(root)]
+    numbers = {name: number for number, name in enumerate(sorted({name for _, name in models}))}
+    return class_entries(((folder, numbers[name]) for folder, name in models), root)

@@ -1,0 +1,119 @@
+"""CIFAR-100 (Krizhevsky, 2009): the Python pickles, the binary records, Parquet, or a download."""
+
+import codecs
+import hashlib
+import io
+import pickle
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from seqdraw.data.cache import cached_arrays, source_key
+from seqdraw.data.images import Array, ImageData, Split
+from seqdraw.data.listing import is_clutter
+from seqdraw.data.sources import downloaded, locate, not_found
+from seqdraw.errors import UserError
+
+URL = "https://www.cs.toronto.edu/~kriz/cifar-100-python.tar.gz"
+MD5 = "eb9058c3a382ffc7106e4002c42a8d85"
+CLASSES = 100
+_SPLITS = ("train", "test")
+# Images (count, 32, 32, 3), fine labels and coarse labels.
+Records = tuple[Array, Array, Array]
+
+
+def read_cifar100(data_dir: Path, cache_dir: Path) -> ImageData:
+    def holds(folder: Path) -> bool:
+        return all(_files(folder, split) for split in _SPLITS)
+
+    hints = ("cifar100", "cifar-100", "cifar_100")
+    root = locate(data_dir, cache_dir, hints, holds)
+    if root is None:
+        missing = not_found("CIFAR-100", data_dir, "cifar-100-python.tar.gz, its folder or the Parquet files")
+        try:
+            root = locate(downloaded(URL, MD5, cache_dir), cache_dir, hints, holds)
+        except ConnectionError as error:
+            raise UserError(f"{missing} Downloading it failed too: {error}.") from None
+        if root is None:
+            raise missing
+    files = {split: _files(root, split) for split in _SPLITS}
+    key = source_key(files["train"] + files["test"])
+    stored = cached_arrays(cache_dir / "cifar100" / f"v1-{key}.npz", lambda: _convert(files))
+    train, test = (Split(stored[f"{split}_images"], stored[f"{split}_labels"]) for split in _SPLITS)
+    return ImageData(train, test, CLASSES, stored["superclasses"], official_sizes=(50_000, 10_000))
+
+
+def _files(folder: Path, split: str) -> list[Path]:
+    for name in (split, f"{split}.bin"):
+        if (folder / name).is_file():
+            return [folder / name]
+    return sorted(file for file in folder.glob(f"{split}*.parquet") if not is_clutter(file.name))
+
+
+def _convert(files: dict[str, list[Path]]) -> dict[str, Array]:
+    arrays = {"superclasses": np.full(CLASSES, -1)}
+    for split, paths in files.items():
+        images, fine, coarse = (np.concatenate(column) for column in zip(*map(_read, paths), strict=True))
+        # Copies are shuffled differently. One order gives them all the same subsets and noisy labels.
+        digests = np.array([hashlib.sha256(image.tobytes()).hexdigest() for image in images])
+        order = np.lexsort((digests, fine))
+        arrays |= {f"{split}_images": np.ascontiguousarray(images[order]), f"{split}_labels": fine[order]}
+        arrays["superclasses"][fine] = coarse
+    return arrays
+
+
+def _read(path: Path) -> Records:
+    formats: dict[str, Callable[[Path], Records]] = {"": _read_pickle, ".bin": _read_binary, ".parquet": _read_parquet}
+    try:
+        images, fine, coarse = formats[path.suffix](path)
+        if images.shape != (len(fine), 32, 32, 3) or not 0 <= fine.min() <= fine.max() < CLASSES:
+            raise ValueError("its images or labels are not CIFAR-100's")
+    except (pickle.UnpicklingError, EOFError, KeyError, ValueError, TypeError, AttributeError, OSError) as error:
+        raise UserError(f"{path} is damaged or is not CIFAR-100 ({error}). Get it again.") from None
+    return images, fine.astype(np.int64), coarse.astype(np.int64)
+
+
+def _from_planes(rows: Array) -> Array:
+    return rows.astype(np.uint8).reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
+
+
+class _ArrayUnpickler(pickle.Unpickler):
+    """Builds arrays and plain containers, and calls nothing else."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        sample = np.zeros(1)
+        allowed = {
+            ("numpy", "ndarray"): np.ndarray,
+            ("numpy", "dtype"): np.dtype,
+            ("numpy.core.multiarray", "_reconstruct"): sample.__reduce__()[0],
+            ("numpy.core.multiarray", "scalar"): sample[0].__reduce__()[0],
+            ("numpy.core.numeric", "_frombuffer"): sample.__reduce_ex__(5)[0],
+            ("_codecs", "encode"): codecs.encode,
+        }
+        key = (module.replace("numpy._core", "numpy.core"), name)
+        if key not in allowed:
+            raise pickle.UnpicklingError(f"it asks to run {module}.{name}")
+        return allowed[key]
+
+
+def _read_pickle(path: Path) -> Records:
+    with path.open("rb") as file:
+        stored = _ArrayUnpickler(file, encoding="latin1").load()
+    fields = {key.decode() if isinstance(key, bytes) else key: value for key, value in stored.items()}
+    return _from_planes(fields["data"]), np.array(fields["fine_labels"]), np.array(fields["coarse_labels"])
+
+
+def _read_binary(path: Path) -> Records:
+    records = np.fromfile(path, np.uint8).reshape(-1, 2 + 3072)
+    return _from_planes(records[:, 2:]), records[:, 1], records[:, 0]
+
+
+def _read_parquet(path: Path) -> Records:
+    import pyarrow.parquet
+
+    table = pyarrow.parquet.read_table(path, columns=["img", "fine_label", "coarse_label"])
+    images = [np.asarray(Image.open(io.BytesIO(cell["bytes"])).convert("RGB")) for cell in table["img"].to_pylist()]
+    return np.stack(images), table["fine_label"].to_numpy(), table["coarse_label"].to_numpy()

@@ -1,0 +1,162 @@
+"""How the factors for the bins are chosen: two policy-gradient learners and two controls. All on the CPU."""
+
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from seqdraw.samplers.asr.histogram import BINS, FACTORS
+
+WIDTH = 128
+
+
+class Frozen:
+    """Keeps the histogram. The base of the other learners."""
+
+    def __init__(self, state_size: int, learning_rate: float, seed: int) -> None:
+        self.generator = torch.Generator().manual_seed(seed)
+
+    def learn(self, reward: float, state: Tensor) -> dict[str, float]:
+        """Take the reward for the last action, which led to `state`. Returns figures to log."""
+        return {}
+
+    def probabilities(self, state: Tensor) -> Tensor:
+        """Of each factor, for each bin."""
+        return (torch.tensor(FACTORS) == 1).float().expand(BINS, -1)
+
+    def act(self, state: Tensor) -> tuple[Tensor, float]:
+        """A factor for each bin, and the mean entropy of the choice."""
+        probabilities = self.probabilities(state)
+        actions = torch.multinomial(probabilities, 1, generator=self.generator)[:, 0]
+        return actions, float(torch.special.entr(probabilities).sum(1).mean())
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"generator": self.generator.get_state()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.generator.set_state(state["generator"])
+
+
+class Uniform(Frozen):
+    """Draws each factor uniformly."""
+
+    def probabilities(self, state: Tensor) -> Tensor:
+        return torch.full((BINS, len(FACTORS)), 1 / len(FACTORS))
+
+
+class Policy(nn.Module):
+    """Two ReLU layers, with a head for the factors and one for the value. It starts uniform."""
+
+    def __init__(self, state_size: int) -> None:
+        super().__init__()
+        self.trunk = nn.Sequential(nn.Linear(state_size, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH), nn.ReLU())
+        self.actor, self.critic = nn.Linear(WIDTH, BINS * len(FACTORS)), nn.Linear(WIDTH, 1)
+        for parameter in (*self.actor.parameters(), *self.critic.parameters()):
+            nn.init.zeros_(parameter)
+
+    def forward(self, states: Tensor) -> tuple[Tensor, Tensor]:
+        features = self.trunk(states)
+        # The critic reads the features but does not shape them: its error would swamp the actor's gradient.
+        value = self.critic(features.detach())[..., 0]
+        return self.actor(features).unflatten(-1, (BINS, len(FACTORS))).log_softmax(-1), value
+
+
+class Choice(NamedTuple):
+    state: Tensor
+    actions: Tensor
+    log_probabilities: Tensor  # per bin, when the actions were drawn
+
+
+class _Learned(Frozen):
+    def __init__(self, state_size: int, learning_rate: float, seed: int) -> None:
+        super().__init__(state_size, learning_rate, seed)
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            self.policy = Policy(state_size)
+        self.optimizer = torch.optim.Adam(self.policy.parameters(), lr=learning_rate)
+        self.last: Choice | None = None
+
+    @torch.no_grad()
+    def probabilities(self, state: Tensor) -> Tensor:
+        return self.policy(state)[0].exp()
+
+    def act(self, state: Tensor) -> tuple[Tensor, float]:
+        actions, entropy = super().act(state)
+        self.last = Choice(state, actions, _chosen(self.probabilities(state).log(), actions))
+        return actions, entropy
+
+    def _descend(self, loss: Tensor) -> None:
+        self.optimizer.zero_grad()
+        loss.backward()
+        self.optimizer.step()
+
+    def state_dict(self) -> dict[str, Any]:
+        own = {"policy": self.policy.state_dict(), "optimizer": self.optimizer.state_dict()}
+        return super().state_dict() | own | {"last": self.last and list(self.last)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.policy.load_state_dict(state["policy"])
+        self.optimizer.load_state_dict(state["optimizer"])
+        self.last = Choice(*state["last"]) if state["last"] else None
+
+
+class Reinforce(_Learned):
+    """The plain policy gradient, with a moving average of the rewards as its baseline."""
+
+    BASELINE_RATE = 0.1
+    baseline = 0.0
+
+    def learn(self, reward: float, state: Tensor) -> dict[str, float]:
+        assert self.last is not None
+        log_probabilities = _chosen(self.policy(self.last.state)[0], self.last.actions)
+        self._descend(-(reward - self.baseline) * log_probabilities.mean())
+        self.baseline += self.BASELINE_RATE * (reward - self.baseline)
+        return {}
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"baseline": self.baseline}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.baseline = state["baseline"]
+
+
+class PPO(_Learned):
+    """The clipped objective per bin (Schulman et al., 2017), over the last few transitions.
+
+    With only the newest transition the ratio would always be 1, and nothing would be clipped.
+    """
+
+    CLIP, DISCOUNT, MEMORY = 0.2, 0.99, 5
+
+    def __init__(self, state_size: int, learning_rate: float, seed: int) -> None:
+        super().__init__(state_size, learning_rate, seed)
+        self.transitions: list[list[Tensor]] = []
+
+    def learn(self, reward: float, state: Tensor) -> dict[str, float]:
+        assert self.last is not None
+        self.transitions = [*self.transitions, [*self.last, torch.tensor(reward), state]][-self.MEMORY :]
+        states, actions, drawn_at, rewards, next_states = map(torch.stack, zip(*self.transitions, strict=True))
+        log_probabilities, values = self.policy(states)
+        errors = rewards + self.DISCOUNT * self.policy(next_states)[1].detach() - values
+        advantages = errors.detach()[:, None]
+        ratios = (_chosen(log_probabilities, actions) - drawn_at).exp()
+        plain, clipped = ratios * advantages, ratios.clamp(1 - self.CLIP, 1 + self.CLIP) * advantages
+        self._descend(errors.square().mean() / 2 - torch.minimum(plain, clipped).mean())
+        return {"clipped": float((clipped < plain).float().mean())}
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"transitions": self.transitions}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.transitions = state["transitions"]
+
+
+def _chosen(log_probabilities: Tensor, actions: Tensor) -> Tensor:
+    return log_probabilities.gather(-1, actions[..., None])[..., 0]
+
+
+LEARNERS: dict[str, type[Frozen]] = {"ppo": PPO, "reinforce": Reinforce, "frozen": Frozen, "random": Uniform}

@@ -1,0 +1,128 @@
+"""The ASR sampler: negatives come from a histogram over distances, which a policy reshapes."""
+
+import copy
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from seqdraw.errors import UserError, check_choice, check_count, check_number
+from seqdraw.samplers.asr import histogram
+from seqdraw.samplers.asr.learners import LEARNERS
+from seqdraw.samplers.asr.state import FULL_STATE_SIZE, full_state, take_reading
+from seqdraw.samplers.base import Draw, TripletSampler
+
+# The running deviation of the score's changes looks back about this many updates.
+_DEVIATION_MEMORY = 20
+
+
+class ASRSampler(TripletSampler):
+    """Draws a negative in proportion to h[bin(d_an)]. Call `update` every `interval` steps to steer h.
+
+    `state_dict` holds the histogram, the policy, its optimiser and `history`, a record per update.
+
+    Args:
+        learner: "ppo", "reinforce", or a control: "frozen" keeps h and "random" draws factors uniformly.
+        init: The first h: "normal_low", "normal_high", "uniform_low", "uniform_high", "distance", "random".
+        interval: Training steps between updates.
+        learning_rate: Of the policy.
+        reward: The change in the score over its running deviation ("normalized"), or its "sign", as in PADS.
+        state: "full" is PADS's; "score" is the paper's, the score alone.
+        recall_weight, nmi_weight, f1_weight: The score is this weighted mean of Recall@1, NMI and F1.
+        same_class_negatives: Lets an image of the anchor's class be the negative, as PADS does.
+        seed: Of the policy's weights and actions.
+    """
+
+    def __init__(
+        self,
+        learner: str = "ppo",
+        init: str = "normal_low",
+        interval: int = 30,
+        learning_rate: float = 1e-3,
+        reward: str = "normalized",
+        state: str = "full",
+        recall_weight: float = 1.0,
+        nmi_weight: float = 1.0,
+        f1_weight: float = 0.0,
+        same_class_negatives: bool = False,
+        seed: int = 0,
+    ) -> None:
+        super().__init__()
+        check_choice("learner", learner, LEARNERS)
+        check_choice("init", init, histogram.INITIAL)
+        check_count("interval", interval)
+        check_number("learning_rate", learning_rate, above=True)
+        check_choice("reward", reward, ("normalized", "sign"))
+        check_choice("state", state, ("full", "score"))
+        for name, weight in (("recall", recall_weight), ("nmi", nmi_weight), ("f1", f1_weight)):
+            check_number(f"{name}_weight", weight)
+        if not (total := recall_weight + nmi_weight + f1_weight):
+            raise UserError("recall_weight, nmi_weight and f1_weight are all 0. Make one positive.")
+        self.interval, self.reward, self.state = interval, reward, state
+        self.same_class_negatives = same_class_negatives
+        self.score_weights = {"recall@1": recall_weight / total, "nmi": nmi_weight / total, "f1": f1_weight / total}
+        self.learner = LEARNERS[learner](FULL_STATE_SIZE if state == "full" else 1, learning_rate, seed)
+        self.log_histogram = histogram.normalised(histogram.INITIAL[init]())
+        self.history: list[dict[str, Any]] = []
+        self._drawn = torch.zeros(histogram.BINS)
+
+    def log_weights(self, distances: Tensor, positive_distances: Tensor, candidates: Tensor, dimensions: int) -> Tensor:
+        # It follows the batch, and then stays there.
+        self.log_histogram = self.log_histogram.to(distances.device)
+        return self.log_histogram.take(histogram.bin_of(distances))
+
+    @torch.no_grad()
+    def draw(self, embeddings: Tensor, labels: Tensor) -> Draw:
+        drawn = super().draw(embeddings, labels)
+        points = embeddings.float()
+        bins = histogram.bin_of((points - points[drawn.negatives]).norm(dim=1))
+        self._drawn = self._drawn.to(bins.device).index_add(0, bins, drawn.valid.float())
+        return drawn
+
+    def update(self, embeddings: Tensor, labels: Tensor, progress: float = 0.0) -> dict[str, Any]:
+        """Score held-out embeddings, reward the last action and take the next. Never pass test images.
+
+        `progress` is the share of training done. Returns the record that it adds to `history`.
+        """
+        return self.observe(take_reading(embeddings, labels), progress)
+
+    def observe(self, reading: Mapping[str, float], progress: float = 0.0) -> dict[str, Any]:
+        """`update` from a ready-made reading, with the keys that `take_reading` gives."""
+        log_histogram = self.log_histogram.cpu()
+        score = sum(weight * reading[name] for name, weight in self.score_weights.items() if weight)
+        record: dict[str, Any] = {"progress": float(progress), "score": float(score), "reward": 0.0}
+        record["reading"] = {name: float(value) for name, value in reading.items()}
+        if self.state == "full":
+            state = full_state([past["reading"] for past in (*self.history, record)], log_histogram, progress)
+        else:
+            state = torch.tensor([record["score"]])
+        with torch.enable_grad(), torch.autocast("cpu", enabled=False):
+            if self.history:
+                record["reward"] = self._reward([past["score"] for past in (*self.history, record)])
+                record |= self.learner.learn(record["reward"], state)
+            actions, record["entropy"] = self.learner.act(state)
+        log_histogram = histogram.adjusted(log_histogram, actions)
+        record |= {"histogram": log_histogram.exp().tolist(), "drawn": self._drawn.tolist()}
+        self.log_histogram = log_histogram.to(self.log_histogram.device)
+        self._drawn = torch.zeros_like(self._drawn)
+        self.history.append(record)
+        return record
+
+    def _reward(self, scores: list[float]) -> float:
+        changes = torch.tensor(scores[-_DEVIATION_MEMORY - 1 :], dtype=torch.float64).diff()
+        change = float(changes[-1])
+        if self.reward == "sign" or change == 0:
+            return math.copysign(change != 0, change)
+        # About zero, not about the mean: a steady rise would otherwise divide by almost nothing.
+        return change / float(changes.square().mean().sqrt())
+
+    def get_extra_state(self) -> dict[str, Any]:
+        own = {"log_histogram": self.log_histogram.cpu(), "drawn": self._drawn.cpu(), "history": self.history}
+        return copy.deepcopy(own | {"learner": self.learner.state_dict()})
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        state = copy.deepcopy(state)
+        self.log_histogram, self._drawn, self.history = state["log_histogram"], state["drawn"], state["history"]
+        self.learner.load_state_dict(state["learner"])

@@ -1,0 +1,53 @@
+"""Fixed rules for choosing a negative."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from seqdraw.errors import check_number
+from seqdraw.samplers.base import TripletSampler
+
+
+class RandomSampler(TripletSampler):
+    """Any negative."""
+
+    def log_weights(self, distances: Tensor, positive_distances: Tensor, candidates: Tensor, dimensions: int) -> Tensor:
+        return torch.zeros_like(distances)
+
+
+class SemihardSampler(TripletSampler):
+    """Uniform among those with d_ap < d_an < d_ap + margin, or any if there is none (Schroff et al., 2015)."""
+
+    def __init__(self, margin: float = 0.2) -> None:
+        super().__init__()
+        check_number("margin", margin, above=True)
+        self.margin = margin
+
+    def log_weights(self, distances: Tensor, positive_distances: Tensor, candidates: Tensor, dimensions: int) -> Tensor:
+        semihard = (distances > positive_distances) & (distances < positive_distances + self.margin)
+        return torch.where(_or_all(semihard, candidates), 0.0, -math.inf)
+
+
+class DistanceWeightedSampler(TripletSampler):
+    """In proportion to 1 / q(d), q being the density of distances on the unit sphere (Wu et al., 2017).
+
+    Distances count as `floor` at least. Negatives past `cutoff` are drawn only if there are no others.
+    """
+
+    def __init__(self, floor: float = 0.5, cutoff: float = 1.4) -> None:
+        super().__init__()
+        check_number("floor", floor, 0, 2, above=True)
+        check_number("cutoff", cutoff, above=True)
+        self.floor = floor
+        self.cutoff = cutoff
+
+    def log_weights(self, distances: Tensor, positive_distances: Tensor, candidates: Tensor, dimensions: int) -> Tensor:
+        d = distances.clamp_min(self.floor)
+        log_density = (dimensions - 2) * d.log() + (dimensions - 3) / 2 * (1 - d.square() / 4).clamp_min(1e-8).log()
+        return torch.where(_or_all(distances <= self.cutoff, candidates), -log_density, -math.inf)
+
+
+def _or_all(preferred: Tensor, candidates: Tensor) -> Tensor:
+    preferred = preferred & candidates
+    return preferred | ~preferred.any(1, keepdim=True)
