@@ -1,4 +1,4 @@
-"""Errors that a user can mend, and the argument checks that raise them."""
+"""The errors that runs end with, and the argument checks that raise them."""
 
 import math
 from collections.abc import Collection
@@ -14,9 +14,7 @@ def check_count(name: str, value: object, minimum: int = 1) -> None:
         raise UserError(f"{name}={value!r} is not allowed. Use a whole number, {minimum} or more.")
 
 
-def check_number(
-    name: str, value: object, low: float = 0.0, high: float = math.inf, *, above: bool = False
-) -> None:
+def check_number(name: str, value: object, low: float = 0.0, high: float = math.inf, *, above: bool = False) -> None:
     """Require a finite number from `low` (excluded if `above`) to `high`."""
     number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
     if not (math.isfinite(number) and low <= number <= high) or (above and number == low):
@@ -28,3 +26,7 @@ def check_number(
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise UserError(f"{name}={value!r} is unknown. Use one of: {', '.join(choices)}.")
+
+
+class Diverged(ArithmeticError):
+    """Training reached NaN or infinity. Trying again would reach it again."""

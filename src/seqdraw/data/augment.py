@@ -54,7 +54,7 @@ def crop_box(width: int, height: int, draw: random.Random) -> tuple[int, int, in
         ratio = (4 / 3) ** draw.uniform(-1, 1)
         box_width, box_height = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
         if 0 < box_width <= width and 0 < box_height <= height:
-            left, top = int(draw.random() * (width - box_width + 1)), int(draw.random() * (height - box_height + 1))
+            left, top = (int(draw.random() * (width - box_width + 1)), int(draw.random() * (height - box_height + 1)))
             break
     else:
         box_width, box_height = min(width, round(height * 4 / 3)), min(height, round(width * 4 / 3))

@@ -66,5 +66,7 @@ def _lock(target: Path) -> FileLock:
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise UserError(f"Cannot make {target.parent} ({error.strerror}). Set cache_dir to a writable folder.") from None
+        raise UserError(
+            f"Cannot make {target.parent} ({error.strerror}). Set cache_dir to a writable folder."
+        ) from None
     return FileLock(target.with_name(f".{target.name}.lock"))

@@ -56,4 +56,6 @@ def read_records(path: Path, variable: str, *fields: str) -> list[tuple[Any, ...
         records = loadmat(path)[variable].ravel()
         return [tuple(record[field].item() for field in fields) for record in records]
     except (KeyError, ValueError, IndexError, TypeError, OSError, MatReadError, zlib.error) as error:
-        raise UserError(f"{path} has no readable {variable} with {', '.join(fields)} ({error}). Get it again.") from None
+        raise UserError(
+            f"{path} has no readable {variable} with {', '.join(fields)} ({error}). Get it again."
+        ) from None

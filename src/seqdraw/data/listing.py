@@ -33,7 +33,9 @@ def images_under(folder: Path, root: Path) -> Iterator[str]:
     for parent, children, names in os.walk(folder, followlinks=True):
         visited.add(os.path.realpath(parent))
         children[:] = sorted(
-            child for child in children if not is_clutter(child) and os.path.realpath(Path(parent, child)) not in visited
+            child
+            for child in children
+            if not is_clutter(child) and os.path.realpath(Path(parent, child)) not in visited
         )
         prefix = Path(parent).relative_to(root).as_posix()
         for name in sorted(names):

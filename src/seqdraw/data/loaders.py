@@ -101,7 +101,7 @@ class Loader:
         iterator = iter(loader)
         try:
             checked = map(_raise_if_failed, iterator)
-            yield from _prefetched(checked, device) if device.type == "cuda" else (b.to(device) for b in checked)
+            yield from (_prefetched(checked, device) if device.type == "cuda" else (b.to(device) for b in checked))
         finally:
             if loader.num_workers:
                 iterator._shutdown_workers()  # type: ignore[attr-defined]

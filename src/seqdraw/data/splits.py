@@ -20,12 +20,10 @@ def _rounded(values: Array) -> Array:
     return np.floor(values + 0.5 + 1e-9)
 
 
-def balanced_subset(split: Split, fraction: float, seed: int, minimum: int = 1) -> Split:
-    """The same share of every class, but `minimum` images at least. Smaller subsets lie inside larger."""
-    if fraction == 1:
-        return split
-    ranks, sizes = _shuffled_ranks(split.labels, seed, "subset")
-    return split.take(np.flatnonzero(ranks < np.maximum(_rounded(fraction * sizes), minimum)))
+def balanced_subset(labels: Array, fraction: float, seed: int, minimum: int = 1) -> Array:
+    """Indices of the same share of every class, or `minimum` images. Smaller subsets lie inside larger."""
+    ranks, sizes = _shuffled_ranks(labels, seed, "subset")
+    return np.flatnonzero(ranks < np.maximum(_rounded(fraction * sizes), minimum))
 
 
 def hold_out_images(split: Split, fraction: float, seed: int, purpose: str, minimum: int = 1) -> tuple[Split, Split]:
@@ -39,6 +37,10 @@ def hold_out_classes(split: Split, fraction: float, seed: int) -> tuple[Split, S
     """The rest, and a share of the classes, whole."""
     classes = stream(seed, "validation classes").permutation(np.unique(split.labels))
     return _divide(split, np.isin(split.labels, classes[: max(2, round(fraction * len(classes)))]))
+
+
+def first_classes(split: Split, count: int) -> Split:
+    return split.take(np.flatnonzero(np.isin(split.labels, np.unique(split.labels)[:count])))
 
 
 def halve_classes(pooled: Split) -> tuple[Split, Split, int]:

@@ -18,13 +18,7 @@ class SmoothTopKSVMLoss(TopKLoss):
     """
 
     def __init__(
-        self,
-        k: int = 5,
-        tau: float = 1.0,
-        alpha: float = 1.0,
-        *,
-        reduction: str = "mean",
-        ignore_index: int = -100,
+        self, k: int = 5, tau: float = 1.0, alpha: float = 1.0, *, reduction: str = "mean", ignore_index: int = -100
     ) -> None:
         super().__init__(k, reduction=reduction, ignore_index=ignore_index)
         check_number("tau", tau, above=True)

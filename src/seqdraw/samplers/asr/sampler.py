@@ -124,5 +124,5 @@ class ASRSampler(TripletSampler):
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         state = copy.deepcopy(state)
-        self.log_histogram, self._drawn, self.history = state["log_histogram"], state["drawn"], state["history"]
+        self.log_histogram, self._drawn, self.history = (state["log_histogram"], state["drawn"], state["history"])
         self.learner.load_state_dict(state["learner"])

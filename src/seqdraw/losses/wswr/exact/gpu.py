@@ -66,9 +66,7 @@ def _power_sums(light: tl.tensor, classes: tl.tensor, BLOCK: tl.constexpr) -> tl
 
 
 @triton.jit
-def _light_counts(
-    sums: tl.tensor, time: tl.tensor, table: tl.tensor, k: tl.tensor, COUNTS: tl.constexpr
-) -> tl.tensor:
+def _light_counts(sums: tl.tensor, time: tl.tensor, table: tl.tensor, k: tl.tensor, COUNTS: tl.constexpr) -> tl.tensor:
     """How many light clocks rang, reversed, by Newton's identities in fp64."""
     slot, rung = tl.arange(0, POWERS), tl.arange(0, COUNTS)[:, None]
     time = time.to(tl.float64)

@@ -50,7 +50,9 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     array = signature.args[0]
     data = context.make_array(array)(context, builder, arguments[0]).data
     vector = context.get_value_type(Lanes(array.dtype))
-    return builder.bitcast(builder.gep(data, [builder.mul(arguments[1], arguments[1].type(LANES))]), vector.as_pointer())
+    return builder.bitcast(
+        builder.gep(data, [builder.mul(arguments[1], arguments[1].type(LANES))]), vector.as_pointer()
+    )
 
 
 @intrinsic

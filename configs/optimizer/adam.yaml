@@ -1,0 +1,3 @@
+# The task sets the rate and the weight decay.
+_target_: torch.optim.Adam
+name: adam

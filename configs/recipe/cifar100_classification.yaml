@@ -1,0 +1,3 @@
+# @package _global_
+# The task's defaults are the paper's.
+paper: {}

@@ -1,0 +1,4 @@
+# @package _global_
+# The task's defaults are the paper's.
+paper:
+  trainer.epochs: [150]

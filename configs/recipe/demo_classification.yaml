@@ -1,0 +1,4 @@
+# @package _global_
+# Sized for about a minute on two cores.
+trainer:
+  epochs: 8

@@ -1,0 +1,3 @@
+# @package sampler
+# The demo has few steps.
+interval: 5

@@ -1,0 +1,3 @@
+# @package sampler
+# PADS's value for SOP.
+interval: 60

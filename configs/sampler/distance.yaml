@@ -1,0 +1,5 @@
+# Wu et al., 2017.
+_target_: seqdraw.samplers.DistanceWeightedSampler
+name: distance
+floor: 0.5
+cutoff: 1.4

@@ -1,0 +1,2 @@
+# Classification needs no sampler.
+{}

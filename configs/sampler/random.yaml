@@ -1,0 +1,3 @@
+# Any negative.
+_target_: seqdraw.samplers.RandomSampler
+name: random

@@ -1,0 +1,1 @@
+"""The command lines: Hydra wiring, checks on a config, and entry points."""

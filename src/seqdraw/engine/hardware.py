@@ -1,0 +1,105 @@
+"""Chooses the device, the precision and the number of threads."""
+
+import ctypes
+import math
+import os
+import platform
+import re
+from contextlib import suppress
+from pathlib import Path
+
+import torch
+
+from seqdraw.errors import UserError
+
+
+def choose_device(name: str, local_rank: int = 0) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    if not re.fullmatch(r"cpu|mps|cuda(:\d+)?", name):
+        raise UserError(f"trainer.device={name} is unknown. Use auto, cpu, cuda, cuda:<index> or mps.")
+    device = torch.device(name)
+    if device.type == "mps" and not torch.backends.mps.is_available():
+        raise UserError("trainer.device=mps needs an Apple GPU, and torch sees none. Use trainer.device=auto.")
+    if device.type != "cuda":
+        return device
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if (device.index or 0) >= count:
+        raise UserError(f"trainer.device={name} is not there: torch sees {count} GPUs. Use trainer.device=auto.")
+    # SLURM may show each task only its own GPU.
+    device = torch.device("cuda", local_rank % count if device.index is None else device.index)
+    check_kernels(torch.cuda.get_device_capability(device), torch.cuda.get_arch_list())
+    return device
+
+
+def check_kernels(capability: tuple[int, int], architectures: list[str]) -> None:
+    """A binary runs on later GPUs of its major version, and PTX on any later GPU."""
+    built = [(kind, divmod(int(number), 10)) for kind, number in re.findall(r"(sm|compute)_(\d+)", str(architectures))]
+    if built and not any(
+        level <= capability and (kind == "compute" or level[0] == capability[0]) for kind, level in built
+    ):
+        fix = (
+            "For a V100, run `pip install torch==2.10.0 torchvision==0.25.0`"
+            if capability < (7, 5)
+            else "Upgrade torch"
+        )
+        raise UserError(
+            f"torch {torch.__version__} has no kernels for this GPU (compute capability "
+            f"{capability[0]}.{capability[1]}). {fix}, or use trainer.device=cpu."
+        )
+
+
+def choose_precision(name: str, device: torch.device) -> str:
+    """bf16 only where it is native: emulated, it is many times slower than fp32."""
+    if name != "auto":
+        return name
+    if device.type == "cuda":
+        major = torch.cuda.get_device_capability(device)[0]
+        return "bf16" if major >= 8 else "fp16" if major == 7 else "fp32"
+    return "bf16" if device.type == "cpu" and {"avx512_bf16", "amx_bf16"} & set(_cpu_fact("flags").split()) else "fp32"
+
+
+def allocated_cpus() -> int:
+    """This process's share, not the machine's count."""
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError):
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        cpus = min(cpus, math.ceil(int(quota) / int(period)))
+    cpus = min(cpus, int(os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE") or cpus))
+    return max(1, cpus // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+
+
+def default_workers(device: torch.device) -> int:
+    return min(allocated_cpus(), 4 if device.type == "cpu" else 16)
+
+
+def prepare(device: torch.device) -> None:
+    torch.set_num_threads(min(torch.get_num_threads(), allocated_cpus()))
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+        torch.backends.cudnn.benchmark = True
+    elif device.type == "cpu":
+        _keep_freed_memory()
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands each large activation back to the system, and faults it in again at the next step."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4
+        libc = ctypes.CDLL(None)
+        libc.mallopt(mmap_max, 0)
+        libc.mallopt(trim_threshold, -1)
+
+
+def device_name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    cpu = _cpu_fact("model name") or platform.processor() or platform.machine()
+    return f"{cpu} GPU" if device.type == "mps" else f"{cpu} ({torch.backends.cpu.get_cpu_capability()})"
+
+
+def _cpu_fact(name: str) -> str:
+    with suppress(OSError):
+        if match := re.search(rf"^{name}\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE):
+            return match[1]
+    return ""

@@ -1,0 +1,66 @@
+"""Where a task runs: its device, its precision, and its place among the ranks."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from seqdraw.data.images import Array
+
+PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+@dataclass(frozen=True)
+class Runtime:
+    device: torch.device
+    precision: str = "fp32"
+    compile: bool = False
+    rank: int = 0
+    world_size: int = 1
+
+    @property
+    def is_main(self) -> bool:
+        return self.rank == 0
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        if self.precision == "fp32":
+            return nullcontext()
+        return torch.autocast(self.device.type, PRECISIONS[self.precision])
+
+    def place(self, model: nn.Module) -> nn.Module:
+        model = model.to(self.device)
+        for parameter in model.parameters():
+            if parameter.ndim == 4:
+                parameter.data = parameter.data.to(memory_format=torch.channels_last)
+        return model
+
+    def for_training(self, module: nn.Module) -> Callable[..., Tensor]:
+        """The module, compiled if asked for, and averaging its gradients over the ranks."""
+        wrapped: Any = module
+        if self.compile:
+            mode = "reduce-overhead" if self.device.type == "cuda" else None
+            wrapped = torch.compile(module, fullgraph=True, dynamic=False, mode=mode)
+        if self.world_size > 1:
+            wrapped = DistributedDataParallel(wrapped, device_ids=[self.device] if self.device.type == "cuda" else None)
+        return wrapped
+
+    def share(self, items: Array) -> Array:
+        """This rank's part. Every item goes to exactly one rank."""
+        return np.array_split(items, self.world_size)[self.rank]
+
+    def sum_over_ranks(self, value: Tensor) -> Tensor:
+        if self.world_size > 1:
+            value = value.clone()
+            dist.all_reduce(value)
+        return value
+
+    def share_buffers(self, model: nn.Module) -> None:
+        """Give every rank the batch-norm statistics that the checkpoint will hold."""
+        for buffer in model.buffers() if self.world_size > 1 else ():
+            dist.broadcast(buffer, 0)
