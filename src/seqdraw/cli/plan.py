@@ -58,22 +58,28 @@ def _cells(composer: Composer, experiment: str | None, protocol: str, chosen: Po
 
 def _planned(composer: Composer, point: Point, protocol: str) -> tuple[PlannedRun, list[str]]:
     config, unknown = composer.compose(point)
+    reductions = points(listed_axes(composer.read("reduced", config.task["name"]).get(config.dataset.name, {})))[0]
     if protocol == "reduced":
-        changes = composer.read("reduced", config.task["name"]).get(config.dataset.name, {})
-        point = points(listed_axes(changes))[0] | point
+        point = reductions | point
         config, unknown = composer.compose(point)
-    label = "paper" if _follows_paper(composer, point, config) else protocol.replace("paper", "custom")
+    choices = {key: value for key, value in point.items() if key in _CHOICES}
+    if _follows(config, composer.compose(choices)[0]):
+        label = "paper"
+    elif protocol == "reduced" or _follows(config, composer.compose(reductions | choices)[0]):
+        label = "reduced"
+    else:
+        label = "custom"
     overrides = {key: value for key, value in point.items() if key not in unknown}
     return PlannedRun(overrides | {"protocol": label}, replace(config, protocol=label)), unknown
 
 
-def _follows_paper(composer: Composer, point: Point, config: Config) -> bool:
-    if config.paper is None:
+def _follows(config: Config, recipe: Config) -> bool:
+    """Whether the run is a paper's `recipe`, apart from what that paper's tables vary."""
+    if recipe.paper is None:
         return False
-    recipe = settings(composer.compose({key: point[key] for key in point if key in _CHOICES})[0])
-    actual = settings(config)
-    varied = {"noise.kind": ["superclass"]} | config.paper
+    actual, expected = settings(config), settings(recipe)
+    varied = {"noise.kind": ["superclass"]} | recipe.paper
     return all(
-        key in _FREE or actual.get(key) in [recipe.get(key), *varied.get(key, [])]
-        for key in recipe.keys() | actual.keys()
+        key in _FREE or actual.get(key) in [expected.get(key), *varied.get(key, [])]
+        for key in expected.keys() | actual.keys()
     )

@@ -3,7 +3,9 @@
 import re
 from pathlib import Path
 
-from seqdraw.data.images import ImageData
+import numpy as np
+
+from seqdraw.data.images import ImageData, ImageFiles, Split
 from seqdraw.data.index_files import read_records
 from seqdraw.data.listing import Entry, class_entries, file_split, subfolders
 from seqdraw.data.sources import locate, not_found
@@ -27,10 +29,22 @@ def read_cars(data_dir: Path, cache_dir: Path) -> ImageData:
         raise UserError(f"{root} has car_ims/ but no labels. Put cars_annos.mat beside it.")
     else:
         entries = _folder_entries(root)
-    return ImageData(*halve_classes(file_split(root, entries)), official_sizes=(8054, 8131))
+    train, test, classes = halve_classes(file_split(root, entries))
+    return ImageData(_renumbered(train), _renumbered(test), classes, official_sizes=(8054, 8131))
+
+
+def _renumbered(half: Split) -> Split:
+    """Sorted names give the official halves, but not the official numbers. So go by the files' sizes."""
+    assert isinstance(half.images, ImageFiles)
+    sizes, classes = half.images.sizes, np.unique(half.labels)
+    order = sorted(classes, key=lambda label: sizes[half.labels == label].tolist())
+    labels = classes[np.argsort(order)][np.searchsorted(classes, half.labels)]
+    return Split(half.images, labels).take(np.argsort(labels, kind="stable"))
 
 
 def _holds_cars(folder: Path) -> bool:
+    if folder.name in ("car_ims", "cars_train"):  # The outer of two nested folders.
+        return False
     return (folder / "car_ims").is_dir() or (folder / "cars_train").is_dir() or bool(_model_folders(folder))
 
 

@@ -28,7 +28,6 @@ torch.library.define(
 )
 
 
-@torch.library.impl("seqdraw::sampled_wswr", "default")
 def estimate(
     logits: Tensor, target: Tensor, uniforms: Tensor, learnable: bool, baseline: str, backend: str
 ) -> tuple[Tensor, Tensor]:
@@ -57,6 +56,9 @@ def estimate(
     loss = loss.masked_fill(certain, 0) + poison
     gradient = gradient.masked_fill_(certain[:, None], 0) + poison[:, None]
     return loss.to(logits.dtype), gradient.to(logits.dtype)
+
+
+torch.library.impl("seqdraw::sampled_wswr", "default", estimate)
 
 
 @torch.library.register_fake("seqdraw::sampled_wswr")

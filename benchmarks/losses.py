@@ -1,0 +1,118 @@
+"""Forward plus backward of each loss on one thread, with logits 3 x normal."""
+
+import contextlib
+import io
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from benchmarks.measure import Row, Setup, bounded, compare, in_fresh_process, race
+from seqdraw.losses import ExactWSWRLoss, RelaxedTopKLoss, SmoothTopKSVMLoss, WSWRLoss
+
+SHAPES = ((128, 100, 5), (128, 100, 50), (256, 1000, 5))
+SORTERS = ("softsort", "neuralsort", "bitonic")
+
+
+def case(loss: Any, batch: int, classes: int, device: torch.device, scale: float = 3.0) -> Callable[[], object]:
+    torch.manual_seed(0)
+    logits = (scale * torch.randn(batch, classes)).to(device).requires_grad_()
+    target = torch.randint(classes, (batch,)).to(device)
+    return lambda: torch.autograd.grad(loss(logits, target), logits)
+
+
+def dense_estimator(logits: Tensor, target: Tensor, k: int = 5, m: int = 100) -> Tensor:
+    """The same estimator the usual way: a Gumbel top-k over (batch, m, classes), and autograd."""
+    weights = logits.softmax(1)
+    label, others = weights.gather(1, target[:, None])[:, :, None], weights.scatter(1, target[:, None], 0.0)
+    with torch.no_grad():
+        noise = torch.rand(len(logits), m, logits.shape[1], device=logits.device).log_().neg_().log_()
+        actions = (others.log()[:, None] - noise).topk(k - 1).indices
+    drawn = others.gather(1, actions.flatten(1)).view_as(actions)
+    left = (others.sum(1)[:, None, None] - torch.nn.functional.pad(drawn.cumsum(2), (1, 0))).clamp_min(1e-12)
+    miss = left / (left + label)
+    alive = miss.cumprod(2)[..., :-1]
+    rewards = (1 - miss) * torch.nn.functional.pad(alive, (1, 0), value=1.0)
+    baseline = alive * (1 - miss[..., 1:] ** torch.arange(k - 1, 0, -1, device=logits.device))
+    advantages = (rewards.flip(2).cumsum(2).flip(2)[..., 1:] - baseline).detach()
+    policy = (advantages * (drawn / left[..., :-1]).log()).sum(2)
+    return -(rewards.sum(2) + policy - policy.detach()).mean(1).log().mean()
+
+
+def _difftopk(name: str, classes: int, k: int, device: torch.device) -> Any:
+    with contextlib.redirect_stdout(io.StringIO()):
+        import difftopk
+    if name == "svm":
+        return difftopk.SmoothTopKLoss(classes, k, device=device)
+    method, beta = name.replace("bitonic", "bitonic__non_sparse"), RelaxedTopKLoss(name).inverse_temperature
+    return difftopk.TopKCrossEntropyLoss(method, beta, [1 / k] * k, classes, None, "logistic_phi", 0.5, device, "smce")
+
+
+def against_peers(setup: Setup) -> Iterator[Row]:
+    # difftopk's sorts hold (batch, classes, classes) tensors, so at 1,000 classes they race on a small batch.
+    for shape, names in [*zip(SHAPES, [("svm", *SORTERS)] * 2 + [("svm",)], strict=True), ((4, 1000, 5), SORTERS)]:
+        batch, classes, k = shape
+        losses: dict[str, Any] = {"exact": ExactWSWRLoss(k), "ce": torch.nn.CrossEntropyLoss()}
+        for name in names:
+            losses[name] = SmoothTopKSVMLoss(k) if name == "svm" else RelaxedTopKLoss(name, k)
+            losses[f"difftopk {name}"] = _difftopk(name, classes, k, setup.device)
+        if k == 5 and shape in SHAPES:
+            losses |= {"sampled": WSWRLoss(k), "dense": dense_estimator}
+        cases = {name: case(loss, batch, classes, setup.device) for name, loss in losses.items()}
+        # An untrained network's logits, which leave fewer classes light.
+        cases["flat"] = case(losses["exact"], batch, classes, setup.device, scale=0.1)
+        costs = race(cases, setup)
+        if shape in SHAPES:
+            fastest = min((f"difftopk {name}" for name in names), key=lambda name: costs[name].seconds)
+            yield compare(f"exact {shape}", costs["exact"], fastest, costs[fastest], 16 if k == 5 else 6)
+            yield compare(f"exact, flat logits {shape}", costs["flat"], fastest, costs[fastest])
+            yield compare(f"exact {shape}", costs["exact"], "cross-entropy", costs["ce"])
+        if "sampled" in costs:
+            yield compare(f"sampled, m = 100 {shape}", costs["sampled"], "dense Gumbel top-k", costs["dense"], 10)
+        for name in names:
+            yield compare(f"{name} {shape}", costs[name], f"difftopk {name}", costs[f"difftopk {name}"], 2)
+
+
+def growth(setup: Setup) -> Iterator[Row]:
+    for batch, classes, k in SHAPES:
+        sizes = {"few": classes, "many": 10 * classes}
+        costs = race({name: case(ExactWSWRLoss(k), batch, n, setup.device) for name, n in sizes.items()}, setup)
+        work = f"exact at 10 x the classes of {(batch, classes, k)}"
+        yield bounded(f"{work}, time", costs["many"].seconds / costs["few"].seconds, "x", at_most=11)
+        # Of tensors only: at these sizes the resident set moves by too few pages to measure.
+        few, many = (_tensor_peak(case(ExactWSWRLoss(k), batch, n, setup.device)) for n in sizes.values())
+        yield bounded(f"{work}, tensor memory", many / few, "x", at_most=11)
+
+    axes = {"batch": (16, 128, 1024, 8192), "classes": (100, 1000, 10_000, 100_000), "k": (2, 5, 20, 50)}
+    for axis, values in (axes | {"m": (1, 10, 100, 1000, 10_000)}).items():
+        for value in values:
+            at = {"batch": 128, "classes": 100, "k": 5, "m": 100, axis: value}
+            losses = {"sampled": WSWRLoss(at["k"], at["m"]), "exact": ExactWSWRLoss(at["k"])}
+            cases = {name: case(loss, at["batch"], at["classes"], setup.device) for name, loss in losses.items()}
+            cases["cross-entropy"] = case(torch.nn.CrossEntropyLoss(), at["batch"], at["classes"], setup.device)
+            for name, cost in race(cases, Setup(setup.device, None, setup.seconds / 4), rounds=3).items():
+                yield {"curve": name, "axis": axis, "at": value} | cost._asdict()
+
+
+def _tensor_peak(run: Callable[[], object]) -> int:
+    from torch.distributed._tools.mem_tracker import MemTracker
+
+    with MemTracker() as tracker:
+        run()
+    return sum(usage["Total"] for usage in tracker.get_tracker_snapshot("peak").values())
+
+
+def start_up(setup: Setup) -> Iterator[Row]:
+    in_fresh_process(_first_calls, setup.device)  # Fills the machine's cache.
+    yield bounded("loading both kernels at a later start", in_fresh_process(_first_calls, setup.device), "s", at_most=2)
+
+
+def _first_calls(device: torch.device) -> float:
+    cases = [case(loss, 8, 100, device) for loss in (torch.nn.CrossEntropyLoss(), ExactWSWRLoss(), WSWRLoss())]
+    cases[0]()
+    started = time.perf_counter()
+    for first_call in cases[1:]:
+        first_call()
+    return time.perf_counter() - started

@@ -1,0 +1,147 @@
+"""Whole steps, data included, on all the cores that the machine has."""
+
+import statistics
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch.utils.data import DataLoader, Dataset
+from torchvision import transforms
+
+from benchmarks.measure import Cost, Row, Setup, bounded, compare, in_fresh_process, race, timed
+from seqdraw.cli.composer import composer_for, config_dir
+from seqdraw.cli.overrides import points, typed_axes
+from seqdraw.data.images import ImageData, Split
+from seqdraw.engine import assembly, hardware
+from seqdraw.engine.loop import Trainer
+from seqdraw.engine.run_folder import RunFolder
+from seqdraw.engine.schema import Config
+from seqdraw.streams import stream
+
+
+def _config(setup: Setup, *overrides: str) -> Config:
+    """CIFAR-100's recipe, on the demo's images if there is no data."""
+    with composer_for(config_dir()) as composer:
+        config = composer.compose(points(typed_axes([f"trainer.device={setup.device}", *overrides], False))[0])[0]
+    if setup.data_dir:
+        return replace(config, data_dir=str(setup.data_dir))
+    return replace(config, dataset=replace(config.dataset, _target_="seqdraw.data.readers.read_demo"))
+
+
+def _stepper(config: Config, data: ImageData, steps: int) -> Callable[[], None]:
+    runtime = assembly.start_runtime(config)
+    task = assembly.build_task(config, data, runtime)
+    trainer = Trainer(config, task, assembly.build_optimization(config, task, runtime), runtime, RunFolder(Path()))
+    batches = (batch for epoch in count(1) for batch in task.batches(epoch, 0))
+
+    def take_steps() -> None:
+        for _ in range(steps):
+            trainer.train_step(next(batches))
+            task.after_step(trainer.step, trainer.total_steps)
+
+    return take_steps
+
+
+def _per_step(cost: Cost, steps: int) -> Cost:
+    return cost._replace(seconds=cost.seconds / steps)
+
+
+def _race_steps(setup: Setup, recipes: dict[str, list[str]], steps: int) -> dict[str, Cost]:
+    configs = {name: _config(setup, *overrides) for name, overrides in recipes.items()}
+    data = assembly.read_data(next(iter(configs.values())))
+    costs = race({name: _stepper(config, data, steps) for name, config in configs.items()}, setup, rounds=4)
+    return {name: _per_step(cost, steps) for name, cost in costs.items()}
+
+
+def steps(setup: Setup) -> Iterator[Row]:
+    on_gpu = setup.device.type == "cuda"
+    recipes = {"ce": ["loss=ce"], **{f"wswr_exact, k = {k}": ["loss=wswr_exact", f"loss.k={k}"] for k in (5, 50)}}
+    recipes["wswr, m = 10,000"] = ["loss=wswr", "loss.m=10000"]
+    costs = in_fresh_process(_race_steps, setup, recipes, 100 if on_gpu else 1)
+    for name in list(recipes)[1:]:
+        target = 0.97 if "exact" in name else 0.5 if on_gpu else None
+        yield compare(f"ResNet-18 step with {name}", costs[name], "the same with ce", costs["ce"], target)
+
+
+class _Pictures(Dataset[Any]):
+    """What torchvision's CIFAR100 does."""
+
+    def __init__(self, split: Split, config: Config) -> None:
+        self.images, self.labels = np.asarray(split.images), split.labels
+        augment = [transforms.RandomCrop(32, 4), transforms.RandomHorizontalFlip(), transforms.RandomRotation(15)]
+        normalize = transforms.Normalize(config.dataset.mean, config.dataset.std)
+        self.transform = transforms.Compose([*augment, transforms.ToTensor(), normalize])
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, index: int) -> Any:
+        return self.transform(Image.fromarray(self.images[index])), self.labels[index]
+
+
+def _plain_stepper(config: Config, data: ImageData, device: torch.device, steps: int) -> Callable[[], None]:
+    model = assembly.build_model(config, 100).to(device)
+    optimizer = torch.optim.SGD(model.parameters(), 0.01, momentum=0.9, weight_decay=1e-3)
+    torch.backends.cudnn.benchmark = True
+    workers, pinned = hardware.default_workers(device), device.type == "cuda"
+    loader = DataLoader(
+        _Pictures(data.train, config), 128, True, num_workers=workers, pin_memory=pinned, multiprocessing_context="fork"
+    )
+    batches = (batch for _ in count() for batch in loader)
+
+    def take_steps() -> None:
+        for _ in range(steps):
+            images, labels = next(batches)
+            optimizer.zero_grad()
+            torch.nn.functional.cross_entropy(model(images.to(device)), labels.to(device)).backward()
+            optimizer.step()
+
+    return take_steps
+
+
+def _time_training(setup: Setup, overrides: list[str], plain: bool, steps: int) -> Cost:
+    config = _config(setup, "loss=wswr_exact", *overrides)
+    data = assembly.read_data(config)
+    take_steps = _plain_stepper(config, data, setup.device, steps) if plain else _stepper(config, data, steps)
+    return _per_step(race({"": take_steps}, setup, rounds=3)[""], steps)
+
+
+def training(setup: Setup) -> Iterator[Row]:
+    on_gpu, bf16 = setup.device.type == "cuda", hardware.choose_precision("auto", setup.device) == "bf16"
+    images = "CIFAR-100" if setup.data_dir else "demo images"
+    for model, steps, fp32_target in (("small_cnn", 15, 1.2), ("resnet18", 1, 1.0)):
+        steps, overrides = 200 if on_gpu else steps, [f"model={model}", f"trainer.compile={on_gpu}"]
+        ours, plain = (in_fresh_process(_time_training, setup, overrides, peer, steps) for peer in (False, True))
+        target = 3 if on_gpu else 1.8 if bf16 else fp32_target
+        yield compare(f"training {model} on {images}", ours, "a plain fp32 loop", plain, target)
+        if model == "resnet18" and "H100" in hardware.device_name(setup.device):
+            yield bounded("training resnet18 on an H100", 1 / ours.seconds, "steps/s", at_least=400)
+
+
+def asr(setup: Setup) -> Iterator[Row]:
+    model, size = ("resnet50", 224) if setup.device.type == "cuda" else ("resnet18", 32)
+    costs = in_fresh_process(_race_samplers, setup, model, size)
+    yield compare(f"30 ASR steps and an update, {model} at {size} px", costs[0], "semihard", costs[1], 0.88)
+
+
+def _race_samplers(setup: Setup, model: str, size: int) -> list[Cost]:
+    """CUB's counts: batches of 112, and 900 validation images every 30 steps. The pixels are noise."""
+    labels = np.arange(5864) % 100
+    train = Split(stream(0).randint(0, 256, (len(labels), size, size, 3), np.uint8), labels)
+    data = ImageData(train, Split(train.images[:200], labels[:200] + 100), 200)
+    shared = [
+        "dataset=cub",
+        f"model={model}",
+        "model.weights=null",
+        "model.stem=imagenet",
+        f"dataset.image_size={size}",
+    ]
+    steppers = [_stepper(_config(setup, *shared, f"sampler={name}"), data, 1) for name in ("asr_ppo", "semihard")]
+    # Step by step in turn, so that a drift in the machine's speed falls on both alike.
+    rounds = [[timed(stepper, setup.device).seconds for stepper in steppers] for _ in range(70)][10:]
+    return [Cost(30 * statistics.mean(seconds), None) for seconds in zip(*rounds, strict=True)]

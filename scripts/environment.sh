@@ -1,0 +1,32 @@
+# Sourced by the other scripts: makes .venv on first use, and installs again when pyproject.toml changes.
+# Sets $root and $python. SEQDRAW_VENV moves the environment, and PYTHON picks its interpreter.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+venv=${SEQDRAW_VENV:-$root/.venv}
+python=$venv/bin/python
+
+find_python() {
+  for candidate in ${PYTHON:-python3 python3.13 python3.12 python3.11 python}; do
+    if "$candidate" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+      echo "$candidate"
+      return
+    fi
+  done
+  echo "seqdraw needs Python 3.11 or later. Install it, or set PYTHON to its path." >&2
+  return 1
+}
+
+# With "dev", adds the tools for tests and benchmarks.
+ensure_environment() {
+  local extra=${1:-} stamp wanted interpreter
+  stamp=$venv/.installed-$extra
+  wanted="$root $(cksum < "$root/pyproject.toml")"
+  if [ -x "$python" ] && [ "$(cat "$stamp" 2>/dev/null)" = "$wanted" ]; then return; fi
+  echo "Installing into $venv. The first time, this takes a few minutes." >&2
+  if ! "$python" -m pip --version >/dev/null 2>&1; then
+    interpreter=$(find_python)
+    "$interpreter" -m venv "$venv"
+  fi
+  "$python" -m pip install --quiet --no-compile --editable "$root${extra:+[$extra]}" >&2
+  echo "$wanted" | tee "$venv/.installed-" > "$stamp"
+}

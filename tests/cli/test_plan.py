@@ -1,0 +1,194 @@
+"""What a command line composes, against the papers' recipes."""
+
+import pytest
+
+from tests.running import TINY, only_run, planned, python, result_of, train
+
+
+def assert_cifar_recipe(config):
+    assert (config.model["name"], config.model["weights"], config.dataset.image_size) == ("resnet18", None, 32)
+    assert config.optimizer == {
+        "_target_": "torch.optim.SGD",
+        "name": "sgd",
+        "momentum": 0.9,
+        "lr": 0.1,
+        "weight_decay": 1e-3,
+    }
+    assert (config.trainer.epochs, config.trainer.batch_size, config.dataset.fraction) == (200, 128, 1)
+    assert (config.dataset.val_fraction, config.noise.kind, config.protocol) == (0, "superclass", "paper")
+
+
+def assert_imagenet_recipe(config):
+    assert (config.model["name"], config.model["weights"], config.dataset.image_size) == ("resnet50", None, 224)
+    assert (config.optimizer["lr"], config.optimizer["momentum"], config.optimizer["weight_decay"]) == (0.1, 0.9, 1e-4)
+    assert (config.trainer.epochs, config.trainer.batch_size, config.dataset.square_test_resize) == (90, 256, True)
+    assert config.loss.get("tau", 0.1) == 0.1 and config.protocol == "paper"
+
+
+def assert_retrieval_recipe(config, epochs=40):
+    cars, sop = config.dataset.name == "cars", config.dataset.name == "sop"
+    assert (config.model["name"], config.model["weights"], config.dataset.image_size) == ("resnet50", "tv_in1k", 224)
+    assert config.optimizer == {"_target_": "torch.optim.Adam", "name": "adam", "lr": 1e-5, "weight_decay": 4e-4}
+    assert (config.trainer.epochs, config.trainer.batch_size, config.task["dimensions"]) == (epochs, 112, 128)
+    assert (config.dataset.val_fraction, config.dataset.val_whole_classes) == (0.15, sop)
+    assert config.task["images_per_class"] == (4 if cars else 2) and config.protocol == "paper"
+    assert config.task["recall_ks"] == ([1, 10, 100] if sop else [1, 2, 4, 8])
+    assert config.loss["reduction"] == ("mean" if config.loss["name"] == "margin" else "sum")
+    assert not config.sampler["name"].startswith("asr") or config.sampler["interval"] == (60 if sop else 30)
+
+
+def test_the_defaults_are_the_papers():
+    (config,) = planned()
+    assert_cifar_recipe(config)
+    assert [config.loss[key] for key in ("name", "k", "m", "reward", "baseline")] == [
+        "wswr",
+        5,
+        100,
+        "learnable",
+        "paper",
+    ]
+    (config,) = planned("dataset=cub")
+    assert (config.loss["name"], config.sampler["name"], config.sampler["init"]) == ("triplet", "asr_ppo", "normal_low")
+
+
+@pytest.mark.parametrize(
+    ("experiment", "count", "check"),
+    [
+        ("wswr_table1", 7 * 11 * 3, assert_cifar_recipe),
+        ("wswr_table2", 11 * 3, assert_cifar_recipe),
+        ("wswr_table3", 7 * 3, assert_cifar_recipe),
+        ("wswr_table4", 5 * 5, assert_imagenet_recipe),
+        ("asr_table2", 6 * 3, assert_retrieval_recipe),
+        ("asr_table3", 3 * 7 * 3, assert_retrieval_recipe),
+        ("asr_table4", 3, lambda config: assert_retrieval_recipe(config, 150)),
+    ],
+)
+def test_an_experiment_is_its_tables_runs(experiment, count, check):
+    configs = planned(f"experiment={experiment}")
+    assert len(configs) == count
+    for config in configs:
+        check(config)
+        assert config.loss.get("k", 5) == (50 if experiment == "wswr_table3" else 5)
+    reduced = planned(f"experiment={experiment}", "protocol=reduced", "seed=0")
+    assert len(reduced) == sum(config.seed == 0 for config in configs)
+    assert {config.protocol for config in reduced} == {"reduced"}
+
+
+def test_a_typed_key_replaces_an_axis_where_it_applies():
+    assert [c.loss.get("m") for c in planned("experiment=wswr_table2", "seed=0", "loss.m=7")] == [None] * 6 + [7]
+    assert [c.loss["name"] for c in planned("experiment=wswr_table2", "seed=0", "loss=ce")] == ["ce"]
+    assert [c.noise.rate for c in planned("+experiment=wswr_table1", "seed=0", "loss=ce", "noise=none,0.25")] == [
+        0,
+        0.25,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "rates"),
+    [
+        ("noise=0.5", [0.5]),
+        ("noise=1", [1]),
+        ("noise=.25", [0.25]),
+        ("noise=1e-1", [0.1]),
+        ("noise.rate=0.3", [0.3]),
+        ("noise=0,0.0,none,0.5", [0, 0.5]),
+        ("noise=range(0,1.05,0.1)", [step / 10 for step in range(11)]),
+    ],
+)
+def test_noise_takes_numbers(overrides, rates):
+    assert [config.noise.rate for config in planned(overrides)] == rates
+
+
+def test_the_loss_decides_the_task_and_nothing_stale_comes_along():
+    assert planned("dataset=cub", "model=small_cnn")[0].model["weights"] is None
+    assert planned("dataset=cub", "model=small_cnn", "protocol=reduced")[0].model["weights"] is None
+    assert planned("dataset=cub", "model=resnet18")[0].model["weights"] == "a1_in1k"
+    assert planned("dataset=cub", "model.weights=null", "optimizer.lr=1")[0].optimizer["lr"] == 1
+    assert planned("dataset=cifar100", "loss=triplet")[0].task["name"] == "retrieval"
+    assert planned("noise=symmetric", "noise=0.2")[0].noise.kind == "symmetric"
+
+
+@pytest.mark.parametrize(
+    ("overrides", "protocol"),
+    [
+        ("loss=wswr_exact noise=0.3 seed=4", "paper"),
+        ("trainer.epochs=20", "custom"),
+        ("noise=symmetric", "custom"),
+        ("loss.baseline=none", "custom"),
+        ("dataset.val_fraction=0.1", "custom"),
+        ("dataset=demo", "custom"),
+        ("loss=triplet", "custom"),
+        ("model=small_cnn dataset.fraction=0.06 trainer.epochs=130", "reduced"),
+        ("protocol=reduced trainer.epochs=3", "reduced"),
+    ],
+)
+def test_only_the_papers_recipe_is_called_paper(overrides, protocol):
+    assert planned(*overrides.split())[0].protocol == protocol
+
+
+@pytest.mark.parametrize(
+    ("overrides", "fix"),
+    [
+        ("trainer.epoch=3", "Did you mean trainer.epochs?"),
+        ("los=ce", "Did you mean loss?"),
+        ("loss=wsrw", "wswr_exact"),
+        ("loss=ce loss.m=3", "loss=ce has no key loss.m"),
+        ("+loss.mm=3", "Use its keys"),
+        ("noise=1.5", "from 0 up to 1"),
+        ("noise=nan", "from 0 up to 1"),
+        ("noise=half", "or a number from 0 to 1"),
+        ("-m noise=0.5,1.5", "from 0 up to 1"),
+        ("noise=0,0.5", "Add -m"),
+        ("loss.k=100", "Use loss.k=99 or less"),
+        ("loss.k=five", "loss.k='five' is not allowed"),
+        ("loss=wswr_exact loss.p_k=[1,1,1,1,1]", "sum to 1"),
+        ("trainer.epochs=many", "trainer.epochs=many does not fit"),
+        ("trainer.epochs=0", "1 or more"),
+        ("optimizer.lr=fast", "optimizer.lr='fast'"),
+        ("dataset.fraction=0", "above 0"),
+        ("loss=ce sampler=semihard", "use loss=triplet"),
+        ("dataset=imagenet noise=0.5", "Use noise=symmetric noise.rate=0.5"),
+        ("dataset=cub loss=ce", "Use loss=triplet"),
+        ("dataset=cub dataset.val_fraction=0", "needs validation images"),
+        ("dataset=cub sampler.init=low", "normal_low"),
+        ("experiment=table1", "wswr_table1"),
+        ("model=timm", "Set model.name"),
+        ("epochs", "key=value"),
+        ("dataset=cub", "Put CUB_200_2011.tgz"),
+        ("loss=ce", "Downloading it failed too"),
+        ("dataset=demo trainer.device=tpu", "Use auto"),
+        ("dataset=demo model=timm model.name=resnet81", "resnet18"),
+        ("dataset=demo model=resnet18 model.weights=imagenet", "a1_in1k"),
+        ("dataset=demo model.weights=absent.pt", "no weights file"),
+    ],
+)
+def test_a_bad_command_gets_one_line_with_the_fix_and_no_run(tmp_path, capsys, overrides, fix):
+    assert train(tmp_path / "runs", f"data_dir={tmp_path}/none", *overrides.split()) in (1, 2)
+    (line,) = capsys.readouterr().err.splitlines()
+    assert fix in line
+    assert not list(tmp_path.glob("runs/*"))
+
+
+def test_a_dry_run_lists_what_is_done_and_what_is_left(tmp_path, capsys):
+    train(tmp_path, *TINY)
+    capsys.readouterr()
+    assert train(tmp_path, "-m", *TINY, "loss=wswr,triplet", "--dry-run") == 0
+    done, waiting, total = capsys.readouterr().out.splitlines()
+    assert only_run(tmp_path).name in done and "done, finished" in done and "10 of 10 steps left" in waiting
+    assert total == "2 runs: 1 done, 1 to do, with 10 steps left."
+
+
+def test_odd_paths_and_a_users_own_loss(tmp_path, monkeypatch):
+    (tmp_path / "loss").mkdir()
+    (tmp_path / "loss" / "smooth.yaml").write_text(
+        "_target_: torch.nn.CrossEntropyLoss\nname: smooth\nlabel_smoothing: 0.1\n"
+    )
+    out_dir = tmp_path / "résultats (1), it's"
+    assert train(out_dir, "--config-dir", tmp_path, *TINY, "loss=smooth") == 0
+    assert result_of(only_run(out_dir))["status"] == "finished"
+
+
+def test_hydras_own_flags_work():
+    code = "from seqdraw.cli.train import main; main(['noise=0.5', '--cfg', 'job']); main(['--help'])"
+    printed = python(code)
+    assert "rate: 0.5" in printed and "loss: bitonic, ce" in printed

@@ -1,0 +1,48 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+from tests.running import ROOT
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated(tmp_path_factory):
+    """No test, in this process or a child, touches the user's cache, W&B account or cluster."""
+    for name in [name for name in os.environ if name.startswith(("WANDB_", "SLURM_")) and name != "SLURM_CONF"]:
+        del os.environ[name]
+    home = tmp_path_factory.mktemp("home")
+    os.environ.update(SEQDRAW_CACHE=str(home / "cache"), WANDB_MODE="disabled", OMP_NUM_THREADS="1")
+    os.environ.update(WANDB_BASE_URL="http://127.0.0.1:9", NETRC=str(home / "netrc"), WANDB_ERROR_REPORTING="false")
+    os.environ.update({f"WANDB_{kind}_DIR": str(home / kind) for kind in ("CACHE", "CONFIG", "DATA")})
+    torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def no_download(monkeypatch):
+    monkeypatch.setattr("seqdraw.data.readers.cifar100.URL", "http://127.0.0.1:9/cifar-100-python.tar.gz")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = Path(os.environ.get("SEQDRAW_TEST_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("needs real data: set SEQDRAW_TEST_DATA (see CONTRIBUTING.md)")
+    return folder
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    return torch.device(request.param)

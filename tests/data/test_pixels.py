@@ -1,0 +1,99 @@
+import random
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from scipy.stats import ks_2samp
+from torchvision.transforms import v2
+from torchvision.transforms.v2 import functional as tv
+
+from seqdraw.data.augment import centre_crop, crop_box, crop_flip_rotate
+from seqdraw.data.decode import decode
+from seqdraw.data.loaders import Loader, Pipeline, augmentation_keys
+from seqdraw.data.readers import read_demo, read_folder
+from seqdraw.errors import UserError
+from seqdraw.streams import stream
+from tests.data import trees
+
+RED = Image.new("RGB", (12, 8), (200, 30, 40))
+MEAN, STD = [0.4, 0.5, 0.6], [0.2, 0.25, 0.3]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("image", "options", "colour"),
+    [
+        (Image.new("L", (12, 8), 90), {"format": "JPEG"}, (90, 90, 90)),
+        (RED.convert("CMYK"), {"format": "JPEG"}, (200, 30, 40)),
+        (RED.quantize(), {"format": "PNG", "transparency": b"\x80"}, (200, 30, 40)),
+        (RED.convert("RGBA"), {"format": "PNG"}, (200, 30, 40)),
+        (Image.new("LA", (12, 8), (90, 255)), {"format": "PNG"}, (90, 90, 90)),
+        (Image.fromarray(np.full((8, 12), 90 * 257, np.uint16)), {"format": "PNG"}, (90, 90, 90)),
+        (RED, {"format": "JPEG", "exif": b"Exif\0\0II*\0\x08\0\0\0\xff\xffbroken"}, (200, 30, 40)),
+    ],
+)
+def test_any_image_named_jpeg_decodes_to_rgb_without_a_warning(tmp_path, image, options, colour):
+    image.save(tmp_path / "a.JPEG", **options)
+    for upright in (False, True):
+        np.testing.assert_allclose(decode(tmp_path / "a.JPEG", upright), np.full((8, 12, 3), colour), atol=3)
+
+
+def test_a_photo_is_turned_as_its_tag_says(tmp_path):
+    (exif := Image.Exif())[0x0112] = 6
+    RED.save(tmp_path / "a.jpg", exif=exif)
+    assert (decode(tmp_path / "a.jpg").size, decode(tmp_path / "a.jpg", upright=True).size) == ((12, 8), (8, 12))
+
+
+def test_batched_augmentation_is_torchvisions_crop_flip_and_rotation(device):
+    images, uniforms = torch.randint(1, 256, (40, 32, 32, 3), dtype=torch.uint8), torch.rand(40, 4)
+    order = torch.randperm(40)
+    ours = crop_flip_rotate(images.to(device), order.to(device), uniforms.to(device)).cpu()
+    for got, image, (x, y, flip, turn) in zip(ours, images[order], uniforms.tolist(), strict=True):
+        expected = tv.crop(tv.pad(image.permute(2, 0, 1), [4]), int(9 * y), int(9 * x), 32, 32)
+        expected = tv.rotate(expected.flip(2) if flip < 0.5 else expected, 30 * turn - 15)
+        assert (got.permute(2, 0, 1) != expected).any(0).sum() <= 2  # A pixel on an edge may round either way.
+
+
+@pytest.mark.parametrize("size", [(500, 375), (600, 40)])
+def test_crop_boxes_are_distributed_as_torchvisions(size):
+    ours = np.array([crop_box(*size, random.Random(seed)) for seed in range(1500)])
+    peer = [v2.RandomResizedCrop(8).make_params([Image.new("1", size)]) for _ in range(1500)]
+    boxes = np.array([(p["left"], p["top"], p["left"] + p["width"], p["top"] + p["height"]) for p in peer])
+    assert min(ks_2samp(ours[:, side], boxes[:, side]).pvalue for side in range(4)) > 1e-3
+
+
+@pytest.mark.parametrize(("square", "size"), [(True, [256, 256]), (False, 256)])
+def test_test_images_are_torchvisions(tmp_path, square, size):
+    image = decode(trees.write_image(tmp_path / "a.jpg", 0, (301, 417)))
+    expected = np.asarray(tv.center_crop(tv.resize(image, size), 224))
+    assert np.abs(centre_crop(image, 224, square).numpy().astype(int) - expected).max() <= 1
+
+
+def test_resident_images_are_normalised_channels_last_and_each_augmented_differently(tmp_path):
+    split = read_demo(tmp_path, tmp_path).test
+    loader, batches = Loader(split, Pipeline(32, MEAN, STD)), [np.full(16, 25)]
+    ((images, labels),) = loader.batches(batches)
+    expected = tv.normalize(tv.to_image(split.images[25]) / 255, MEAN, STD)
+    torch.testing.assert_close(images[3], expected)
+    assert labels.tolist() == [2] * 16 and images.is_contiguous(memory_format=torch.channels_last)
+    ((augmented, _),) = loader.batches(batches, augmentation_keys(batches, stream(0)))
+    assert len(augmented.flatten(1).unique(dim=0)) == 16
+
+
+def test_batches_do_not_depend_on_the_workers(tmp_path, device):
+    split = read_folder(trees.class_tree(tmp_path, "abc"), tmp_path).train
+    batches = np.array_split(np.arange(len(split)), 4)
+    keys = augmentation_keys(batches, stream(0))
+    alone, parallel = (
+        list(Loader(split, Pipeline(16, MEAN, STD, False, device, n)).batches(batches, keys)) for n in (0, 2)
+    )
+    torch.testing.assert_close(alone, parallel, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_truncated_image_is_named_in_one_line(tmp_path, workers):
+    split = read_folder(trees.class_tree(tmp_path, "ab"), tmp_path).train
+    (file := split.images.path(5)).write_bytes(file.read_bytes()[:-200])
+    with pytest.raises(UserError, match=f"^Cannot read the image {file}.*$"):
+        list(Loader(split, Pipeline(16, MEAN, STD, workers=workers)).batches([np.arange(4), np.arange(4, 8)]))

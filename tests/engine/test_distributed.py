@@ -1,0 +1,54 @@
+import signal
+import subprocess
+import sys
+
+import psutil
+import torch
+
+from seqdraw.engine import ranks
+from seqdraw.tasks.runtime import Runtime
+from tests.engine import two_ranks
+from tests.running import TINY, checkpoint_of, history_of, only_run, result_of, start, train, wait_for
+
+TORCHRUN = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
+TORCHRUN += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+
+
+def test_two_ranks_give_one_processs_gradients_and_accuracy(tmp_path):
+    subprocess.run([sys.executable, *TORCHRUN, two_ranks.__file__, tmp_path], check=True, timeout=300)
+    gradients, accuracy = two_ranks.gradients_and_accuracy(Runtime(torch.device("cpu")))
+    assert len(gradients) == 3 and 0 < accuracy["top30"] < accuracy["top100"] == 100
+    for rank in range(2):
+        shared_gradients, shared_accuracy = torch.load(tmp_path / f"{rank}.pt")
+        torch.testing.assert_close(shared_gradients, gradients)
+        assert shared_accuracy == accuracy
+
+
+def test_ranks_agree_to_stop_and_the_run_resumes_on_one_device(tmp_path):
+    arguments = [*TINY, "trainer.epochs=15"]
+    with start(tmp_path, *arguments, launcher=TORCHRUN) as process:
+        wait_for(lambda: list(tmp_path.glob("*/checkpoint.pt")))
+        (second,) = (child for child in psutil.Process(process.pid).children() if child.environ()["RANK"] == "1")
+        second.send_signal(signal.SIGUSR2)
+        output = process.communicate(timeout=120)[0]
+    assert output.count("Starting 150 steps on 2 x") == output.count("Stopped by SIGUSR2") == 1
+    folder = only_run(tmp_path)
+    assert checkpoint_of(folder)["progress"]["step"] < 150
+    assert train(tmp_path, *arguments) == 0
+    assert [stretch["devices"] for stretch in result_of(folder)["provenance"]["stretches"]] == [2, 1]
+    assert [line["epoch"] for line in history_of(folder)] == list(range(1, 16))
+
+
+def test_retrieval_refuses_several_devices(tmp_path, monkeypatch, capsys):
+    for name, value in {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "2"}.items():
+        monkeypatch.setenv(name, value)
+    assert train(tmp_path, "dataset=cub") == 2
+    assert "Retrieval trains on one device" in capsys.readouterr().err
+
+
+def test_only_srun_makes_slurm_tasks_ranks(monkeypatch):
+    for name, value in {"SLURM_PROCID": "5", "SLURM_LOCALID": "1", "SLURM_NTASKS": "8"}.items():
+        monkeypatch.setenv(name, value)
+    assert ranks.place() == (0, 0, 1)
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "8")
+    assert ranks.place() == (5, 1, 8)

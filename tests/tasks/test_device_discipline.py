@@ -1,0 +1,99 @@
+"""GPU code on a CPU: a step on the meta device fails if it waits for a value or mixes devices."""
+
+from contextlib import closing
+from functools import partial
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from seqdraw.engine import assembly
+from seqdraw.engine.components import build
+from seqdraw.engine.loop import Trainer
+from seqdraw.engine.optimization import Optimization
+from seqdraw.losses.wswr.exact import portable
+from seqdraw.losses.wswr.sampled.loss import estimate
+from seqdraw.tasks.runtime import Runtime
+from tests.running import TINY, planned
+
+META = torch.device("meta")
+RECIPES = [
+    *([f"loss={name}"] for name in ("ce", "svm", "bitonic", "neuralsort", "softsort", "wswr", "wswr_exact")),
+    ["loss=wswr_exact", "loss.p_k=[0.5,0,0,0,0.5]"],
+    ["loss=triplet", "sampler=asr_ppo"],
+    ["loss=margin", "sampler=distance"],
+    ["loss=contrastive", "sampler=semihard"],
+]
+
+
+class OnlyOnTheDevice(TorchDispatchMode):
+    """Refuses any CPU tensor but a scalar, so copies to the device too, and any CPU generator."""
+
+    def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
+        result = operation(*arguments, **(keywords or {}))
+        for value in tree_leaves((arguments, keywords, result)):
+            on_host = isinstance(value, torch.Tensor) and value.device.type == "cpu" and value.numel() > 1
+            assert not on_host and not isinstance(value, torch.Generator), operation
+        return result
+
+
+def trainer_on(runtime, *overrides, fused=False):
+    (config,) = planned(*TINY, *overrides)
+    task = assembly.build_task(config, assembly.read_data(config), runtime)
+    make = partial(build, "optimizer", config.optimizer, fused=fused)
+    return Trainer(config, task, Optimization(task.parts, make, runtime), runtime, folder=None)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [lambda x: x.sum().item(), lambda x: x[x > 0], lambda x: x[torch.arange(2)], lambda x: torch.ones(3).to(META)],
+)
+def test_the_check_catches_what_it_should(fault):
+    with pytest.raises((RuntimeError, AssertionError, NotImplementedError)), OnlyOnTheDevice():
+        fault(torch.ones(3, device=META))
+
+
+@pytest.mark.parametrize("recipe", RECIPES, ids=" ".join)
+def test_a_step_stays_on_the_device_data_included(recipe):
+    trainer = trainer_on(Runtime(META), *recipe)
+    with closing(trainer.task.batches(1, 0)) as batches:
+        trainer.train_step(next(batches))  # Copies the epoch's indices and the constants, once.
+        with OnlyOnTheDevice():
+            trainer.train_step(next(batches))
+    assert trainer.step == 2
+
+
+def test_the_portable_losses_stay_on_the_device():
+    logits, target = torch.empty(8, 30, device=META), torch.empty(8, dtype=torch.long, device=META)
+    portable.constants(5, torch.float32, META)
+    with OnlyOnTheDevice():
+        results = [portable.loss_and_gradient(logits, target, 5)]
+        for learnable in (True, False):
+            uniforms = torch.rand(8, 10, 4, device=META)
+            results.append(estimate(logits, target, uniforms, learnable, "unbiased", "auto"))
+    assert all(gradient.shape == logits.shape for _, gradient in results)
+
+
+def two_steps(trainer):
+    with closing(trainer.task.batches(1, 0)) as batches:
+        for _ in range(2):
+            trainer.train_step(next(batches))
+    return trainer.task.parts["model"].state_dict()
+
+
+@pytest.mark.parametrize("recipe", [["loss=wswr"], ["loss=margin"]], ids=" ".join)
+def test_compiling_takes_model_and_loss_whole(recipe, monkeypatch):
+    torch.compiler.reset()
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="aot_eager"))
+    eager, compiled = (two_steps(trainer_on(Runtime(torch.device("cpu"), compile=on), *recipe)) for on in (False, True))
+    torch.testing.assert_close(compiled, eager)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_cuda_graphs_give_the_eager_result():
+    gpu = torch.device("cuda", 0)
+    eager, compiled = (
+        two_steps(trainer_on(Runtime(gpu, compile=on), "loss=wswr_exact", fused=True)) for on in (False, True)
+    )
+    torch.testing.assert_close(compiled, eager, rtol=1e-2, atol=1e-3)
