@@ -75,7 +75,8 @@ def index(setup: Setup) -> Iterator[Row]:
         read_imagenet(root, cache)
         started = time.perf_counter()
         data = read_imagenet(root, cache)
-        assert data.fingerprint and isinstance(files := data.train.images, ImageFiles) and len(files) == IMAGENET_SIZE
+        files = data.train.images
+        assert data.fingerprint and isinstance(files, ImageFiles) and len(files) == IMAGENET_SIZE
         yield bounded("opening the cached index of 1.28 million images", time.perf_counter() - started, "s", at_most=2)
     yield bounded("a worker's growth over an epoch of its paths", _worker_growth(files.path), "MB", at_most=5)
     yield bounded("the same with a list of strings", _worker_growth(paths.__getitem__), "MB")

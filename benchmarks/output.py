@@ -33,7 +33,8 @@ def plot(rows: list[Row], title: str, path: Path) -> None:
     heights = [1 + 0.22 * len(races), 5 if curves else 0.1]
     figure = Figure(figsize=(11, sum(heights)), layout="constrained")
     figure.suptitle(title)
-    top, bottom = figure.subfigures(2, 1, height_ratios=heights)
+    grid = figure.add_gridspec(2, 1, height_ratios=heights)
+    top, bottom = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
     axes = top.subplots()
     speeds = [row["speed"] for row in races]
     bars = axes.barh(range(len(races)), speeds, color=[_COLOURS[row["met"]] for row in races])

@@ -133,7 +133,7 @@ def _race_samplers(setup: Setup, model: str, size: int) -> list[Cost]:
     """CUB's counts: batches of 112, and 900 validation images every 30 steps. The pixels are noise."""
     labels = np.arange(5864) % 100
     train = Split(stream(0).randint(0, 256, (len(labels), size, size, 3), np.uint8), labels)
-    data = ImageData(train, Split(train.images[:200], labels[:200] + 100), 200)
+    data = ImageData(train, Split(np.asarray(train.images)[:200], labels[:200] + 100), 200)
     shared = [
         "dataset=cub",
         f"model={model}",

@@ -4,6 +4,8 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 venv=${SEQDRAW_VENV:-$root/.venv}
 python=$venv/bin/python
+# Bytecode is written as modules are first used. Without it, every start would compile torch again.
+unset PYTHONDONTWRITEBYTECODE
 
 find_python() {
   for candidate in ${PYTHON:-python3 python3.13 python3.12 python3.11 python}; do

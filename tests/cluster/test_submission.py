@@ -60,7 +60,7 @@ def test_a_snapshot_keeps_the_code_and_configs_as_they_were(tmp_path):
     assert cluster.snapshot(tmp_path, configs, None) == folder
     (configs / "loss" / "wswr.yaml").write_text("edited: [")
     assert cluster.snapshot(tmp_path, configs, None) != folder
-    code = "from seqdraw.cli.composer import config_dir; print((config_dir() / 'loss/wswr.yaml').read_text(), config_dir())"
+    code = "from seqdraw.cli.composer import config_dir as at; print((at() / 'loss/wswr.yaml').read_text(), at())"
     printed = python(code, PYTHONPATH=str(folder))
     assert "m: 100" in printed and str(folder) in printed
 

@@ -16,7 +16,7 @@ CPU = Runtime(torch.device("cpu"))
 
 def trained_with_scrambled(part, folder, *overrides):
     """The weights and the policy's history after training with one part's pixels replaced."""
-    (config,) = planned(*TINY, "loss=triplet", "sampler.interval=2", *overrides)
+    (config,) = planned(*TINY, "loss=triplet", "sampler.interval=2", "model.width=16", *overrides)
     data = assembly.read_data(config)
     if part:
         chosen = {image.tobytes() for image in getattr(for_retrieval(config, data), part).images}

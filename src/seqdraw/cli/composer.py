@@ -34,7 +34,7 @@ def composer_for(directory: Path, extra: Path | None = None) -> Iterator["Compos
     with initialize_config_dir(str(directory.absolute()), job_name="seqdraw", version_base="1.3"):
         loader = GlobalHydra.instance().config_loader()
         if extra:
-            loader.get_search_path().append("command-line", f"file://{extra.absolute()}")
+            loader.get_search_path().prepend("command-line", f"file://{extra.absolute()}", anchor="schema")
             loader.repository.initialize_sources(loader.get_search_path())  # type: ignore[attr-defined]
         yield Composer(loader)
 

@@ -64,7 +64,7 @@ def readable_name(named: dict[str, Any]) -> str:
 
 
 def _flattened(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in tree.items():
         flat |= _flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: _plain(value)}
     return flat

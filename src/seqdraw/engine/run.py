@@ -79,7 +79,7 @@ def _begin(trainer: Trainer, data: ImageData) -> dict[str, Any]:
         stretches.append(provenance.stretch(runtime, trainer.step))
     sizes = {"train": len(data.train), "test": len(data.test), "skipped": data.skipped, "partial": data.partial}
     latest = {name: stretches[-1][name] for name in ("commit", "versions", "hardware", "precision")}
-    record = {
+    record: dict[str, Any] = {
         "id": earlier.get("id") or f"{folder.path.name[-10:]}{secrets.token_hex(3)}",
         "slurm_job": earlier.get("slurm_job", os.environ.get("SLURM_JOB_ID")),
         "protocol": config.protocol,

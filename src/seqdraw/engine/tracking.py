@@ -12,6 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from seqdraw.engine.schema import WandbConfig
 
 log = logging.getLogger(__name__)
@@ -93,7 +95,7 @@ class Tracker:
 
             def wrapped(value: Any) -> Any:
                 if isinstance(value, list):
-                    return wandb.Histogram(np_histogram=(value, list(range(len(value) + 1))))
+                    return wandb.Histogram(np_histogram=(np.array(value), np.arange(len(value) + 1)))
                 return wandb.Image(str(value)) if isinstance(value, Path) else value
 
             self._run.log({name: wrapped(value) for name, value in values.items()})

@@ -40,7 +40,7 @@ def timm_model(name: str, outputs: int, image_size: int, weights: str | None = N
         options["img_size"] = image_size
     full_name = name if tag in (None, "default") else f"{name}.{tag}"
     try:
-        model = timm.create_model(full_name, pretrained=bool(tag), **options)
+        model: Any = timm.create_model(full_name, pretrained=bool(tag), **options)
     except Exception as error:  # The hub's client has many kinds of error.
         if not tag:
             raise

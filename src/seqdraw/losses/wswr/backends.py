@@ -47,7 +47,7 @@ class Backends:
         return getattr(importlib.import_module(self.kernels[backend]), self.portable.__name__)
 
     def _checked_kernel(self, device: torch.device, k: int) -> Implementation:
-        backend = _KERNEL_FOR_DEVICE.get(device.type)
+        backend = _KERNEL_FOR_DEVICE.get(device.type, "torch")
         if backend not in self.kernels:
             return self.portable
         try:

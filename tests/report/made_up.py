@@ -1,0 +1,43 @@
+"""Run folders with chosen scores. Their settings come from the real configs."""
+
+import json
+from functools import cache
+
+from seqdraw.engine.identity import identity, run_name
+from tests.running import planned
+
+STRETCH = {"source_digest": "a", "hardware": "V100", "threads": None, "devices": 1, "precision": "fp16"}
+
+
+@cache
+def _composed(overrides):
+    (config,) = planned(*overrides.split())
+    return identity(config, "data"), config.protocol, config.dataset.synthetic
+
+
+def make_run(
+    out_dir, overrides, metrics=None, status="finished", history=(), speed=None, stretch=(), name=None, **changes
+):
+    """`changes` are settings, with `__` for the dot. They spare a composition for each seed and level."""
+    settings, protocol, synthetic = _composed(overrides)
+    settings = settings | {key.replace("__", "."): value for key, value in changes.items()}
+    if "noise__rate" in changes:
+        settings["noise.kind"] = "superclass" if changes["noise__rate"] else "none"
+    provenance = {"data": {"partial": False}, "stretches": [STRETCH | {"compiled": False} | dict(stretch)]}
+    shared = {"format": 1, "protocol": protocol, "synthetic": synthetic, "provenance": provenance}
+    folder = out_dir / (name or run_name(settings))
+    folder.mkdir(parents=True)
+    (folder / "run.json").write_text(json.dumps(shared | {"settings": settings}))
+    (folder / "metrics.jsonl").write_text("".join(json.dumps(line) + "\n" for line in history))
+    if status != "running":
+        result = {"status": status, "metrics": metrics or {}, "steps_per_second": speed}
+        (folder / "result.json").write_text(json.dumps(shared | result))
+    return folder
+
+
+def make_seeds(out_dir, overrides, scores, **options):
+    """A run per score, which it gets in every metric."""
+    names = ("top1", "top5", "top50", "recall@1", "recall@4", "recall@10", "recall@100", "nmi", "f1")
+    for seed, score in enumerate(scores):
+        outcome = {"status": score} if isinstance(score, str) else {"metrics": dict.fromkeys(names, score)}
+        make_run(out_dir, overrides, seed=seed, **outcome, **options)

@@ -1,0 +1,78 @@
+import pytest
+
+from tests.report.made_up import make_run, make_seeds
+
+YES, NO, OPEN = "supported", "contradicted", "not enough evidence"
+BASELINES = ("ce", "svm", "bitonic", "neuralsort", "softsort")
+# Seeds differ by far more than the methods do, so only pairing can tell them apart.
+BASE, AHEAD, BEHIND, UNCLEAR = [40, 60, 80], [42, 62.1, 81.9], [38, 58.1, 77.9], [43, 59, 82]
+
+
+def verdicts(report, words):
+    (findings,) = (findings for claim, findings in report().verdicts if words in claim.text)
+    return [(finding.size, finding.verdict) for finding in findings]
+
+
+@pytest.mark.parametrize(
+    ("at_one_level", "verdict"), [(AHEAD, YES), (BEHIND, NO), (UNCLEAR, OPEN), (AHEAD[:1], OPEN), ([], OPEN)]
+)
+def test_every_level_needs_every_comparison(tmp_path, report, at_one_level, verdict):
+    for level in range(11):
+        make_seeds(tmp_path, "loss=wswr", at_one_level if level == 7 else AHEAD, noise__rate=level / 10)
+        for loss in BASELINES:
+            make_seeds(tmp_path, f"loss={loss}", BASE, noise__rate=level / 10)
+    assert verdicts(report, "every noise level") == [("full size", verdict)]
+
+
+@pytest.mark.parametrize(
+    ("lead", "verdict"), [([-0.3, -0.31, -0.29], YES), ([-0.7, -0.71, -0.69], NO), ([-0.3, 0, -0.6], OPEN), ([9], OPEN)]
+)
+def test_at_least_as_good_has_a_margin_and_reduced_runs_decide_nothing_at_full_size(tmp_path, report, lead, verdict):
+    make_seeds(tmp_path, "protocol=reduced loss=wswr", BASE)
+    make_seeds(
+        tmp_path, "protocol=reduced loss=wswr_exact", [base + more for base, more in zip(BASE, lead, strict=False)]
+    )
+    assert verdicts(report, "exact loss") == [("full size", OPEN), ("reduced", verdict)]
+
+
+@pytest.mark.parametrize(("scores", "verdict"), [(AHEAD, YES), (BEHIND, NO)])
+def test_more_trajectories(tmp_path, report, scores, verdict):
+    for m, own in ((1, BASE), (100, UNCLEAR), (1000, scores), (10_000, [0])):
+        make_seeds(tmp_path, "loss=wswr noise=0.5", own, loss__m=m)
+    assert verdicts(report, "trajectories") == [("full size", verdict)]
+
+
+@pytest.mark.parametrize(("last_seed", "verdict"), [(81.9, YES), ("diverged", NO)])
+def test_stability_at_50(tmp_path, report, last_seed, verdict):
+    make_seeds(tmp_path, "loss=wswr noise=1 loss.k=50", [*AHEAD[:2], last_seed])
+    for loss in BASELINES:
+        make_seeds(tmp_path, f"loss={loss} noise=1 loss.k=50", ["diverged"] * 3 if loss == "svm" else BASE)
+    assert verdicts(report, "k = 50") == [("full size", verdict)]
+
+
+@pytest.mark.parametrize(("seeds", "verdict"), [(1, OPEN), (3, YES)])
+def test_small_subsets_need_more_than_the_papers_one_seed(tmp_path, report, seeds, verdict):
+    for fraction in (0.05, 0.1, 0.25, 1):
+        for loss, scores in (("ce", BASE), ("svm", BASE), ("wswr loss.m=1000", BEHIND if fraction == 1 else AHEAD)):
+            make_seeds(tmp_path, f"dataset=imagenet loss={loss}", scores[:seeds], dataset__fraction=fraction)
+    assert verdicts(report, "ImageNet") == [("full size", verdict)]
+
+
+def test_asr_must_win_on_all_three_data_sets(tmp_path, report):
+    for dataset, heuristics, controls in (("cub", OPEN, OPEN), ("cars", OPEN, OPEN), ("sop", YES, NO)):
+        scores = {"asr_ppo": AHEAD, "semihard": BASE, "distance": BASE, "asr_frozen": BASE}
+        scores["asr_random"] = [44, 64, 84] if dataset == "sop" else BASE
+        for sampler, own in scores.items():
+            make_seeds(tmp_path, f"dataset={dataset} sampler={sampler}", own)
+        assert verdicts(report, "heuristics") == [("full size", heuristics)]
+        assert verdicts(report, "controls") == [("full size", controls)]
+
+
+@pytest.mark.parametrize(("epoch", "depth", "verdict"), [(15, 5, YES), (15, 0, NO), (33, 5, NO), (15, 1.5, OPEN)])
+def test_the_gravity_well_is_a_dip_near_epoch_15_that_the_default_lacks(tmp_path, report, epoch, depth, verdict):
+    metrics = ("recall@1", "recall@2", "recall@4", "recall@8", "nmi")
+    for seed in range(3):
+        for init, own in (("normal_low", 0), ("normal_high", depth * (0.8 + seed / 5))):
+            history = [{"epoch": at} | dict.fromkeys(metrics, 50 - own * (at == epoch)) for at in range(41)]
+            make_run(tmp_path, f"dataset=cub sampler.init={init}", {"recall@1": 50}, history=history, seed=seed)
+    assert verdicts(report, "gravity well") == [("full size", verdict)]

@@ -1,0 +1,162 @@
+import json
+import shutil
+
+import pytest
+
+from seqdraw.report.methods import ASR, method_of
+from seqdraw.report.papers import figures
+from seqdraw.report.runs import read_runs
+from tests.report.made_up import make_run, make_seeds
+from tests.running import ROOT
+
+
+def sheets(report, name):
+    return next(table.sheets for table in report.tables if table.name == name)
+
+
+def cell(sheet, row, column):
+    return sheet.rows[row][sheet.columns.index(column)]
+
+
+def test_a_cell_has_the_mean_the_spread_the_seeds_and_the_papers_figure(tmp_path, report):
+    make_seeds(tmp_path, "loss=wswr noise=0.5", [87, 88, 89])
+    make_seeds(tmp_path, "loss=ce noise=0.5", [80, "diverged", "running", "failed"])
+    _, top5 = sheets(report(), "wswr_table1")
+    wswr, ce, svm = (cell(top5, "0.5", loss) for loss in ("wswr", "ce", "svm"))
+    assert (wswr.ours_text, wswr.paper_text) == ("88.0 ± 1.0 (n=3)", "paper 88.0, ours -0.0")
+    assert wswr.difference == pytest.approx(88 - 88.047)
+    assert ce.ours_text == "80.0 (n=1), 1 diverged, 1 running, 1 failed"
+    assert (svm.ours_text, svm.paper_text) == ("missing", "paper 85.4") and len(top5.shown) == 11
+
+
+def test_sizes_are_never_pooled_and_only_full_size_is_scored(tmp_path, report):
+    sizes = {"": 80, "protocol=reduced": 40, "protocol=reduced dataset.fraction=0.2": 60, "trainer.epochs=3": 9}
+    for overrides, score in (sizes | {"dataset=demo": 99, "tag=again": 70}).items():
+        make_seeds(tmp_path, f"loss=ce noise=0.5 {overrides}", [score])
+    cells = [(sheet.study.size, cell(sheet, "0.5", "ce")) for sheet in sheets(report(), "wswr_table1")[::2]]
+    assert {one.values: (size, one.difference is not None) for size, one in cells} == {
+        (80,): ("full size", True),
+        (70,): ("full size", True),
+        (40,): ("reduced", False),
+        (60,): ("reduced", False),
+        (9,): ("custom", False),
+        (99,): ("synthetic", False),
+    }
+    assert len({sheet.study.title for sheet in sheets(report(), "wswr_table1")}) == 6
+
+
+def test_other_settings_are_another_method_and_other_noise_another_table(tmp_path, report):
+    for overrides, score in {
+        "noise=0": 1,
+        "noise=0.5": 2,
+        "noise=0.5 loss.baseline=none": 3,
+        "noise=symmetric": 4,
+    }.items():
+        make_seeds(tmp_path, f"protocol=reduced {overrides}", [score])
+    superclass, symmetric = sheets(report(), "wswr_table1")[::2]
+    changed = cell(superclass, "0.5", "wswr (baseline=none)")
+    assert (cell(superclass, "0.5", "wswr").values, changed.values, changed.paper) == ((2,), (3,), None)
+    assert cell(symmetric, "0", "wswr").values == (1,) and "noise.kind=symmetric" in symmetric.study.title
+    assert [one.paper for row in symmetric.rows.values() for one in row] == [None] * 77
+
+
+@pytest.mark.parametrize("group", ["loss", "sampler"])
+def test_each_option_at_its_defaults_is_the_published_method(tmp_path, group):
+    names = sorted({path.stem for path in (ROOT / "configs" / group).glob("*.yaml")} - {"none"})
+    for name in names:
+        make_run(tmp_path, f"{'loss=triplet ' * (group == 'sampler')}{group}={name}", status="running")
+    make_run(tmp_path, "dataset=imagenet loss=svm", status="running")
+    methods = [method_of(run) for run in read_runs(tmp_path)[0]]
+    assert len(methods) == len(names) + 1 and not [method for method in methods if "(" in method]
+
+
+def test_a_copied_run_counts_once_and_a_replaced_one_not_at_all(tmp_path, report):
+    make_seeds(tmp_path / "a", "loss=ce", [50])
+    shutil.copytree(tmp_path / "a", tmp_path / "b")
+    make_seeds(tmp_path / ".replaced", "loss=ce", [1, 2])
+    (tmp_path / "a" / "loop").symlink_to(tmp_path)
+    assert cell(sheets(report(), "wswr_table1")[0], "0", "ce").values == (50,)
+
+
+@pytest.mark.parametrize("change", [{"source_digest": "b"}, {"precision": "bf16"}, {"devices": 4}])
+def test_a_cell_that_mixes_conditions_is_marked(tmp_path, report, change):
+    make_seeds(tmp_path, "loss=ce", [50, 51])
+    assert "†" not in cell(sheets(report(), "wswr_table1")[0], "0", "ce").ours_text
+    make_run(tmp_path, "loss=ce", {"top1": 52}, seed=2, stretch=change)
+    sheet = sheets(report(), "wswr_table1")[0]
+    assert cell(sheet, "0", "ce").ours_text == "51.0 ± 1.0 (n=3)†" and sheet.notes[-1].startswith("†")
+
+
+def test_speeds_compare_only_on_like_hardware(tmp_path, report):
+    make_seeds(tmp_path, "loss=ce noise=0.5", [1, 1], speed=40)
+    make_seeds(tmp_path, "loss=wswr noise=0.5 loss.m=10", [1], speed=30)
+    make_seeds(tmp_path, "loss=svm noise=0.5", [1], speed=90, stretch={"hardware": "A100"})
+    (sheet,) = sheets(report(), "wswr_table2")
+    assert [one.ours_text for one in sheet.rows["svm"][1:]] == ["1.0 (n=1)", *["1 on other hardware"] * 2]
+    speed, relative = sheet.rows["wswr (m=10)"][2:]
+    assert (speed.mean, speed.paper_text, relative.mean, relative.paper_text) == (30, "paper 25.0", 0.75, "paper 0.85")
+
+
+def test_misprints_are_corrected_and_marked(tmp_path, report):
+    sop = figures("asr_table3")
+    assert [sop["sop", ASR, None, f"recall@{k}"] for k in (10, 100)] == [(87.37, "0.9447"), (94.47, "0.8737")]
+    assert sop["cars", "asr_reinforce + triplet", None, "recall@1"] == (71.45, "0.0.7145")
+    make_seeds(tmp_path, "loss=ce", [1])
+    (sheet,) = sheets(report(), "asr_table2")
+    assert cell(sheet, "distance", "R@8").paper_text == "paper 88.1‡" and "0.0881" in sheet.notes[-1]
+
+
+def test_the_long_run_gives_its_peaks_and_stays_out_of_the_other_tables(tmp_path, report):
+    history = [{"epoch": epoch, "recall@1": 60 - abs(epoch - 44)} for epoch in range(151)]
+    make_run(tmp_path, "dataset=cub trainer.epochs=150", {"recall@1": 1}, history=history)
+    make_seeds(tmp_path, "dataset=cub", [60])
+    (sheet,) = sheets(built := report(), "asr_table4")
+    assert (sheet.rows[ASR][0].values, sheet.rows[ASR][0].difference) == ((44,), -2)
+    assert [sheet.rows[ASR][0].values for sheet in sheets(built, "asr_table3")] == [(60,), (), ()]
+
+
+def test_runs_with_a_validation_split_show_only_that(tmp_path, report):
+    make_run(tmp_path, "loss=wswr_exact dataset.val_fraction=0.1", {"top1": 1, "val_top1": 2, "val_top5": 3})
+    values = [one.values for table in report().tables for s in table.sheets for row in s.rows.values() for one in row]
+    assert [value for value in values if value] == [(2,), (3,)]
+
+
+def edited(**changes):
+    return lambda text: json.dumps(json.loads(text) | changes)
+
+
+@pytest.mark.parametrize(
+    ("file", "damage"),
+    [
+        ("result.json", lambda text: text[:30]),
+        ("result.json", lambda text: "[]"),
+        ("result.json", lambda text: "{}"),
+        ("result.json", edited(format=2)),
+        ("result.json", edited(metrics={"top1": "high"})),
+        ("result.json", edited(metrics={"top1": float("nan")})),
+        ("result.json", edited(metrics={})),
+        ("result.json", edited(status="done")),
+        ("run.json", edited(settings={})),
+        ("run.json", lambda text: text.replace('"seed": 1', '"seed": [1]')),
+        ("run.json", lambda text: text.replace('"tag": null', '"tog": null')),
+        ("run.json", edited(provenance=None)),
+        ("run.json", None),
+        ("metrics.jsonl", lambda text: '{"epoch": 1, "to'),
+    ],
+)
+def test_a_damaged_folder_is_named_and_skipped(tmp_path, report, file, damage):
+    make_seeds(tmp_path, "loss=ce", [50])
+    path = make_run(tmp_path, "loss=ce", {"top1": 1}, seed=1, name="hurt") / file
+    path.write_text(damage(path.read_text())) if damage else path.unlink()
+    built = report()
+    assert [line.split(":")[0] for line in built.skipped] == ["hurt"]
+    assert cell(sheets(built, "wswr_table1")[0], "0", "ce").values == (50,)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_files_saved_on_windows_read_the_same(tmp_path, encoding):
+    folder = make_run(tmp_path, "loss=ce", {"top1": 1}, history=[{"epoch": 1, "top1": 1}])
+    before = read_runs(tmp_path)
+    for path in folder.iterdir():
+        path.write_text(path.read_text() + "\n", encoding, newline="\r\n")
+    assert read_runs(tmp_path) == before
