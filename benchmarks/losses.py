@@ -8,6 +8,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 from benchmarks.measure import Row, Setup, bounded, compare, in_fresh_process, race
 from seqdraw.losses import ExactWSWRLoss, RelaxedTopKLoss, SmoothTopKSVMLoss, WSWRLoss
@@ -82,7 +84,7 @@ def growth(setup: Setup) -> Iterator[Row]:
         work = f"exact at 10 x the classes of {(batch, classes, k)}"
         yield bounded(f"{work}, time", costs["many"].seconds / costs["few"].seconds, "x", at_most=11)
         # Of tensors only: at these sizes the resident set moves by too few pages to measure.
-        few, many = (_tensor_peak(case(ExactWSWRLoss(k), batch, n, setup.device)) for n in sizes.values())
+        few, many = (_tensor_bytes(case(ExactWSWRLoss(k), batch, n, setup.device)) for n in sizes.values())
         yield bounded(f"{work}, tensor memory", many / few, "x", at_most=11)
 
     axes = {"batch": (16, 128, 1024, 8192), "classes": (100, 1000, 10_000, 100_000), "k": (2, 5, 20, 50)}
@@ -96,12 +98,25 @@ def growth(setup: Setup) -> Iterator[Row]:
                 yield {"curve": name, "axis": axis, "at": value} | cost._asdict()
 
 
-def _tensor_peak(run: Callable[[], object]) -> int:
-    from torch.distributed._tools.mem_tracker import MemTracker
+class _Allocations(TorchDispatchMode):
+    """Adds up the new tensors of every operation, which bounds their peak."""
 
-    with MemTracker() as tracker:
+    bytes = 0
+
+    def __torch_dispatch__(self, operation: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
+        def storages(tree: Any) -> dict[int, int]:
+            found = (leaf.untyped_storage() for leaf in tree_leaves(tree) if isinstance(leaf, Tensor))
+            return {storage.data_ptr(): storage.nbytes() for storage in found}
+
+        result, old = operation(*arguments, **(keywords or {})), storages(arguments)
+        self.bytes += sum(size for address, size in storages(result).items() if address not in old)
+        return result
+
+
+def _tensor_bytes(run: Callable[[], object]) -> int:
+    with _Allocations() as allocations:
         run()
-    return sum(usage["Total"] for usage in tracker.get_tracker_snapshot("peak").values())
+    return allocations.bytes
 
 
 def start_up(setup: Setup) -> Iterator[Row]:

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from seqdraw.losses.wswr.exact import quadrature
-from seqdraw.losses.wswr.exact.lanes import (
+from seqdraw.losses.wswr.exact.quadrature import MAX_LOG_WEIGHT, POWERS
+from seqdraw.losses.wswr.lanes import (
     FLUSH_DENORMALS,
     LANES,
     any_above,
@@ -26,7 +27,6 @@ from seqdraw.losses.wswr.exact.lanes import (
     swap_float_mode,
     total,
 )
-from seqdraw.losses.wswr.exact.quadrature import MAX_LOG_WEIGHT, POWERS
 from seqdraw.losses.wswr.threads import for_row_ranges
 
 Array = NDArray[Any]
@@ -143,13 +143,17 @@ def _light_counts(sums: Array, times: Array, vector: int, odds_sums: Array, coun
 
 @_step
 def _suffix_counts(heavy: Array, count: int, k: int, time: Any, silences: Array, suffixes: Array) -> None:
-    """Block i of `suffixes` counts the clocks from i on. Block `count`, the light ones, is given."""
+    """Block i of `suffixes` counts the clocks from i on. Block `count`, the light ones, is given.
+
+    Low counts are left out where the i clocks before cannot lift them into the top `POWERS`.
+    """
     for clock in range(count - 1, -1, -1):
         silent = exp(time * -heavy[clock])
         rang = 1.0 - silent
         store(silences, clock, silent)
-        fewer = single(0.0)
-        for at in range(clock * k, (clock + 1) * k):
+        lowest = max(k - POWERS - clock, 0)
+        fewer = load(suffixes, (clock + 1) * k + lowest - 1) if lowest else single(0.0)
+        for at in range(clock * k + lowest, (clock + 1) * k):
             same = load(suffixes, at + k)
             store(suffixes, at, same * silent + fewer * rang)
             fewer = same
@@ -159,7 +163,7 @@ def _suffix_counts(heavy: Array, count: int, k: int, time: Any, silences: Array,
 def _heavy_gradient(
     count: int, k: int, weighted_time: Any, silences: Array, suffixes: Array, prefix: Array, slopes: Array
 ) -> None:
-    """Add each heavy clock's gradient over its weight to `slopes`."""
+    """Add each heavy clock's gradient over its weight to `slopes`. Leaves their counts in `prefix`."""
     prefix[:] = 0
     store(prefix, 0, 1.0)
     for clock in range(count):
@@ -173,6 +177,16 @@ def _heavy_gradient(
             store(prefix, before, same * silent + fewer * rang)
             fewer = same
         slopes[clock] += total(one_short * silent * weighted_time)
+
+
+@_step
+def _too_few_rang(heavy_counts: Array, light_counts: Array, first: int, k: int) -> Any:
+    """F(t), the chance that at most k - 1 clocks rang. The light counts start at vector `first`."""
+    chance = light_at_most = single(0.0)
+    for rung in range(k):
+        light_at_most += load(light_counts, first + rung)
+        chance += light_at_most * load(heavy_counts, k - 1 - rung)
+    return chance
 
 
 @_step
@@ -260,9 +274,8 @@ def _rows(
             for rung in range(k):
                 store(suffixes, count * k + rung, load(light_counts, rung))
             _suffix_counts(heavy, count, k, time, silences, suffixes)
-            for rung in range(k):
-                integral += total(measure * load(suffixes, rung))
             _heavy_gradient(count, k, measure * time, silences, suffixes, prefix, slopes)
+            integral += total(measure * _too_few_rang(prefix, suffixes, count * k, k))
             _light_polynomial(suffixes, k, time, measure * time, coefficients)
 
         loss[sample] = max(-log_label - math.log(integral), 0.0)

@@ -1,7 +1,7 @@
 """A vector of 16 floats for Numba, which LLVM maps to whatever SIMD registers the CPU has.
 
-Numba leaves plain loops over 16 quadrature nodes several times slower. Loads and stores are unchecked.
-Numba's cache does not watch this file: after editing it, delete `__pycache__` beside it.
+Numba leaves plain loops over 16 nodes or trajectories several times slower. Loads and stores are unchecked.
+Numba's cache does not watch this file: after editing it, delete the kernels' `__pycache__`.
 """
 
 import operator
@@ -120,6 +120,12 @@ def _define_operator(operators: tuple[Any, ...], instruction: str) -> None:
 _define_operator((operator.add, operator.iadd), "fadd")
 _define_operator((operator.sub, operator.isub), "fsub")
 _define_operator((operator.mul, operator.imul), "fmul")
+_define_operator((operator.truediv, operator.itruediv), "fdiv")
+# 1 in the lanes where a <= b, else 0.
+at_most = _binary(
+    lambda builder, a, b: builder.select(builder.fcmp_ordered("<=", a, b), a.type([1] * LANES), a.type(None))
+)
+minimum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 maximum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 
 
