@@ -1,5 +1,6 @@
 """Decoding and augmenting image files, and the index of an ImageNet-sized tree."""
 
+import multiprocessing
 import os
 import tempfile
 import time
@@ -14,14 +15,14 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
-from benchmarks.measure import Row, Setup, bounded, compare, race
+from benchmarks.measure import Row, Setup, bounded, compare, in_fresh_process, race
 from seqdraw.data.batching import in_batches
 from seqdraw.data.images import ImageFiles, Split
 from seqdraw.data.listing import cached_split, class_entries, file_split, subfolders
 from seqdraw.data.loaders import Loader, Pipeline, augmentation_keys
 from seqdraw.data.readers import read_imagenet
 from seqdraw.data.sources import unpacked
-from seqdraw.engine.hardware import default_workers
+from seqdraw.engine import hardware
 from seqdraw.streams import stream
 
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
@@ -30,9 +31,9 @@ IMAGENET_SIZE = 1_281_167
 
 def loaders(setup: Setup) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as scratch:
-        yield _race_loaders("generated 500 x 375 JPEGs", _generated(Path(scratch, "generated")), setup)
+        yield in_fresh_process(_race_loaders, "generated 500 x 375 JPEGs", _generated(Path(scratch, "made")), setup)
         if setup.data_dir and (sample := setup.data_dir / "imagenet" / "val_sample.tgz").is_file():
-            yield _race_loaders("the ImageNet sample", unpacked(sample, Path(scratch)) / "val", setup)
+            yield in_fresh_process(_race_loaders, "the ImageNet sample", unpacked(sample, Path(scratch)) / "val", setup)
 
 
 def _generated(root: Path) -> Path:
@@ -47,7 +48,10 @@ def _generated(root: Path) -> Path:
 
 
 def _race_loaders(name: str, root: Path, setup: Setup) -> Row:
-    workers = default_workers(setup.device)
+    """Both under the settings of a training process."""
+    hardware.prepare(setup.device)
+    multiprocessing.set_start_method("fork", force=True)
+    workers = hardware.default_workers(setup.device)
     split = file_split(root, class_entries([(folder, 0) for folder in subfolders(root)], root))
     ours = Loader(split, Pipeline(224, MEAN, STD, device=setup.device, workers=workers))
     batches = in_batches(np.arange(len(split)), 32)
@@ -58,7 +62,7 @@ def _race_loaders(name: str, root: Path, setup: Setup) -> Row:
         "ours": lambda: sum(1 for _ in ours.batches(batches, augmentation_keys(batches, stream(0)))),
         "peer": lambda: sum(len(batch.to(setup.device)) for batch, _ in peer),
     }
-    costs = race(cases, setup, rounds=3)
+    costs = race(cases, setup, rounds=5)
     return compare(f"loading {name}, {workers} workers", costs["ours"], "ImageFolder with PIL", costs["peer"], 1.3)
 
 
@@ -78,7 +82,7 @@ def index(setup: Setup) -> Iterator[Row]:
         files = data.train.images
         assert data.fingerprint and isinstance(files, ImageFiles) and len(files) == IMAGENET_SIZE
         yield bounded("opening the cached index of 1.28 million images", time.perf_counter() - started, "s", at_most=2)
-    yield bounded("a worker's growth over an epoch of its paths", _worker_growth(files.path), "MB", at_most=5)
+    yield bounded("a worker's growth over an epoch of its paths", _worker_growth(files.location), "MB", at_most=5)
     yield bounded("the same with a list of strings", _worker_growth(paths.__getitem__), "MB")
 
 

@@ -57,6 +57,8 @@ def plot(rows: list[Row], title: str, path: Path) -> None:
                 values = [max(row[unit] or 0, place) for row in own]
                 axes.loglog([row["at"] for row in own], values, marker=".", label=curve)
             axes.set(xlabel=axis, ylabel="" if column else label)
+            axes.set_xticks(ticks := [row["at"] for row in own], [f"{tick:g}" for tick in ticks], fontsize=7)
+            axes.minorticks_off()
             if place == column == 0:
                 axes.legend(fontsize=8)
     figure.savefig(path, dpi=90)

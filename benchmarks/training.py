@@ -18,6 +18,7 @@ from seqdraw.cli.composer import composer_for, config_dir
 from seqdraw.cli.overrides import points, typed_axes
 from seqdraw.data.images import ImageData, Split
 from seqdraw.engine import assembly, hardware
+from seqdraw.engine.components import build
 from seqdraw.engine.loop import Trainer
 from seqdraw.engine.run_folder import RunFolder
 from seqdraw.engine.schema import Config
@@ -33,10 +34,14 @@ def _config(setup: Setup, *overrides: str) -> Config:
     return replace(config, dataset=replace(config.dataset, _target_="seqdraw.data.readers.read_demo"))
 
 
-def _stepper(config: Config, data: ImageData, steps: int) -> Callable[[], None]:
+def _trainer(config: Config, data: ImageData) -> Trainer:
     runtime = assembly.start_runtime(config)
     task = assembly.build_task(config, data, runtime)
-    trainer = Trainer(config, task, assembly.build_optimization(config, task, runtime), runtime, RunFolder(Path()))
+    return Trainer(config, task, assembly.build_optimization(config, task, runtime), runtime, RunFolder(Path()))
+
+
+def _stepper(trainer: Trainer, steps: int) -> Callable[[], None]:
+    task = trainer.task
     batches = (batch for epoch in count(1) for batch in task.batches(epoch, 0))
 
     def take_steps() -> None:
@@ -52,9 +57,22 @@ def _per_step(cost: Cost, steps: int) -> Cost:
 
 
 def _race_steps(setup: Setup, recipes: dict[str, list[str]], steps: int) -> dict[str, Cost]:
+    """One trainer takes each loss in turn: two copies of a model differ by more than the losses do."""
     configs = {name: _config(setup, *overrides) for name, overrides in recipes.items()}
-    data = assembly.read_data(next(iter(configs.values())))
-    costs = race({name: _stepper(config, data, steps) for name, config in configs.items()}, setup, rounds=4)
+    first = next(iter(configs.values()))
+    trainer = _trainer(first, assembly.read_data(first))
+    take_steps = _stepper(trainer, steps)
+
+    def case(config: Config) -> Callable[[], None]:
+        loss = build("loss", config.loss)
+
+        def with_this_loss() -> None:
+            trainer.task._objective.loss = loss  # type: ignore[attr-defined]
+            take_steps()
+
+        return with_this_loss
+
+    costs = race({name: case(config) for name, config in configs.items()}, setup, rounds=9)
     return {name: _per_step(cost, steps) for name, cost in costs.items()}
 
 
@@ -107,7 +125,7 @@ def _plain_stepper(config: Config, data: ImageData, device: torch.device, steps:
 def _time_training(setup: Setup, overrides: list[str], plain: bool, steps: int) -> Cost:
     config = _config(setup, "loss=wswr_exact", *overrides)
     data = assembly.read_data(config)
-    take_steps = _plain_stepper(config, data, setup.device, steps) if plain else _stepper(config, data, steps)
+    take_steps = _plain_stepper(config, data, setup.device, steps) if plain else _stepper(_trainer(config, data), steps)
     return _per_step(race({"": take_steps}, setup, rounds=3)[""], steps)
 
 
@@ -124,7 +142,7 @@ def training(setup: Setup) -> Iterator[Row]:
 
 
 def asr(setup: Setup) -> Iterator[Row]:
-    model, size = ("resnet50", 224) if setup.device.type == "cuda" else ("resnet18", 32)
+    model, size = ("resnet50", 224) if setup.device.type == "cuda" else ("resnet18", 64)
     costs = in_fresh_process(_race_samplers, setup, model, size)
     yield compare(f"30 ASR steps and an update, {model} at {size} px", costs[0], "semihard", costs[1], 0.88)
 
@@ -141,7 +159,9 @@ def _race_samplers(setup: Setup, model: str, size: int) -> list[Cost]:
         "model.stem=imagenet",
         f"dataset.image_size={size}",
     ]
-    steppers = [_stepper(_config(setup, *shared, f"sampler={name}"), data, 1) for name in ("asr_ppo", "semihard")]
+    steppers = [
+        _stepper(_trainer(_config(setup, *shared, f"sampler={name}"), data), 1) for name in ("asr_ppo", "semihard")
+    ]
     # Step by step in turn, so that a drift in the machine's speed falls on both alike.
-    rounds = [[timed(stepper, setup.device).seconds for stepper in steppers] for _ in range(70)][10:]
+    rounds = [[timed(stepper, setup.device).seconds for stepper in steppers] for _ in range(35)][5:]
     return [Cost(30 * statistics.mean(seconds), None) for seconds in zip(*rounds, strict=True)]

@@ -18,11 +18,11 @@ _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "GIF", "TIFF", "PPM", "AVIF")
 _HOW_TO_SKIP = "Replace it, or set dataset.skip_broken=true to leave such files out."
 
 
-def decode(path: Path, upright: bool = False) -> Image.Image:
+def decode(path: Path | str, upright: bool = False) -> Image.Image:
     """Transparency is dropped, as torchvision and timm do."""
     Image.init()
     try:
-        with warnings.catch_warnings(), path.open("rb") as file:
+        with warnings.catch_warnings(), open(path, "rb") as file:  # noqa: PTH123
             warnings.simplefilter("ignore")
             image: Image.Image = Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])
             image.load()

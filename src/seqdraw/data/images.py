@@ -39,8 +39,12 @@ class ImageFiles:
         return replace(self, spans=self.spans[indices], sizes=self.sizes[indices])
 
     def path(self, index: int) -> Path:
+        return Path(self.location(index))
+
+    def location(self, index: int) -> str:
+        """For workers: a `Path` interns its parts, which makes a fork copy Python's table of them."""
         start, stop = self.spans[index]
-        return self.root / os.fsdecode(self.names[start:stop].tobytes())
+        return f"{self.root}{os.sep}{os.fsdecode(self.names[start:stop].tobytes())}"
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ A loader is given an epoch's batches of indices and, for training, a random key 
 looks like depends on no worker and no rank.
 """
 
+import math
 import signal
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader, Dataset, get_worker_info
 
 from seqdraw.data.augment import centre_crop, crop_flip_rotate, random_resized_crop
 from seqdraw.data.decode import decode
@@ -81,7 +82,13 @@ class Loader:
     def _normalised(self, pixels: Tensor) -> Tensor:
         # Over whole rows, because a last dimension of 3 does not vectorise.
         width = pixels.shape[2]
-        rows = pixels.flatten(2).float().mul_(self._scale.repeat(width)).add_(self._shift.repeat(width))
+        scale, shift = self._scale.repeat(width), self._shift.repeat(width)
+        if pixels.device.type == "cpu":  # On one thread: torch's idle ones would spin on the workers' cores.
+            rows = torch.from_numpy(np.empty(pixels.shape, np.float32)).flatten(2)
+            for row, source in zip(rows.numpy(), pixels.flatten(2).numpy(), strict=True):
+                np.add(np.multiply(source, scale.numpy(), out=row), shift.numpy(), out=row)
+        else:
+            rows = pixels.flatten(2).float().mul_(scale).add_(shift)
         images = rows.view(pixels.shape).permute(0, 3, 1, 2)
         if width != self.pipeline.image_size:
             images = F.interpolate(images, self.pipeline.image_size, mode="bilinear", antialias=True)
@@ -116,10 +123,10 @@ class _DecodedBatches(Dataset[Tensor | UserError]):
 
     def __getitem__(self, step: int) -> Tensor | UserError:
         size = self.pipeline.image_size
-        pixels = torch.empty(len(self.batches[step]), size, size, 3, dtype=torch.uint8)
+        pixels = _empty_pixels(len(self.batches[step]), size, size, 3)
         for row, index in enumerate(self.batches[step]):
             try:
-                image = decode(self.files.path(index), self.files.upright)
+                image = decode(self.files.location(index), self.files.upright)
             except UserError as error:
                 return error  # Raised in a worker, it would arrive wrapped in a traceback.
             if self.keys is None:
@@ -127,6 +134,13 @@ class _DecodedBatches(Dataset[Tensor | UserError]):
             else:
                 pixels[row] = random_resized_crop(image, size, int(self.keys[step][row]))
         return pixels
+
+
+def _empty_pixels(*shape: int) -> Tensor:
+    """A worker writes straight into shared memory, as torch's own collation does, which spares a copy."""
+    if get_worker_info() is None:
+        return torch.empty(shape, dtype=torch.uint8)
+    return torch.empty(0, dtype=torch.uint8).set_(torch.UntypedStorage._new_shared(math.prod(shape))).view(shape)
 
 
 def _raise_if_failed(batch: Tensor | UserError) -> Tensor:
