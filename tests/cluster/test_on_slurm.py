@@ -13,7 +13,7 @@ pytestmark = [pytest.mark.slurm, pytest.mark.skipif(not shutil.which("sbatch"), 
 NO_GPU = [
     f"hydra.launcher.{setting}" for setting in ("constraint=null", "gpus_per_node=null", "cpus_per_task=1", "mem_gb=3")
 ]
-# Long enough to be stopped on the way.
+# Over a minute, so that the signal, which comes 40 to 70 seconds in, stops it on the way.
 LONG = [*TINY, "loss=wswr", "trainer.epochs=400", "trainer.eval_every=100"]
 
 
@@ -54,8 +54,8 @@ def test_a_two_task_job_trains_one_run(tmp_path):
 
 def test_jobs_that_reach_their_time_limit_are_requeued_and_end_like_an_unbroken_run(tmp_path):
     (tmp_path / "template").mkdir()
-    submit("single", tmp_path / "template", ["--time=5", "--signal=USR2@200"], LONG)
-    limit = ["hydra.launcher.timeout_min=5", "hydra.launcher.signal_delay_s=200"]
+    submit("single", tmp_path / "template", ["--time=5", "--signal=USR2@230"], LONG)
+    limit = ["hydra.launcher.timeout_min=5", "hydra.launcher.signal_delay_s=230"]
     sweep(tmp_path / "preset", *LONG, "hydra/launcher=slurm_v100", *limit)
     wait_for(lambda: list(tmp_path.glob("template/*/result.json")), 900)
     train(tmp_path / "whole", *LONG)

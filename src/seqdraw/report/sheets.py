@@ -83,7 +83,7 @@ class Sheet:
         if empty := [label for label in self.rows if label not in self.shown]:
             yield f"Missing altogether: {self.corner} {', '.join(empty)}."
         if not self.study.is_full and any(cell.paper for cell in cells):
-            yield f"These runs are {self.study.size} and the paper's are not, so they do not reproduce its figures."
+            yield f"These runs are {self.study.size} and the paper's are not, so they are not scored against it."
         if any(cell.mixed for cell in cells):
             yield f"{MIXED} These runs mix versions of the source, precisions or numbers of devices."
         if misprints := [cell.paper.misprint for cell in cells if cell.paper and cell.paper.misprint]:

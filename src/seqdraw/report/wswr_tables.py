@@ -16,6 +16,7 @@ LOSSES = (*BASELINES, "wswr", "wswr_exact")
 NOISE_LEVELS = tuple(step / 10 for step in range(11))
 TRAJECTORIES = (1, 10, 100, 1000, 10_000)
 FRACTIONS = (0.05, 0.1, 0.25, 0.5, 1)
+_DEFAULT_M = "Plain wswr has m = 100."
 IMAGENET_LOSSES = ("ce", "svm", "wswr", wswr_with(1000), "wswr_exact")
 
 
@@ -65,6 +66,7 @@ def _by_level(
                 f"{level:g}": [score_cell(table, study, method, metric, level) for method in study.methods(expected)]
                 for level in study.levels(levels)
             },
+            (_DEFAULT_M,),
         )
         for study in worth_showing(studies)
         for metric in ("top1", "top5")
@@ -101,7 +103,7 @@ def _with_speed(table: str, study: Study, expected: Sequence[str], k: int) -> Sh
         "loss",
         ["top-1", f"top-{k}", "steps per second", "speed over ce"],
         {labelled(method): row(method) for method in study.methods(expected)},
-        (f"{ours}The paper's speeds are on a V100, and are never scored.",),
+        (_DEFAULT_M, f"{ours}The paper's speeds are on a V100, and are never scored.",),
     )
 
 
