@@ -57,6 +57,10 @@ def launch(site: Site, entries: list[Entry], shelf: DataShelf) -> None:
     if not entries:
         return
     out_dir = entries[0].run.config.out_dir
+    try:
+        Path(out_dir).expanduser().mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"Cannot make the folder {out_dir} ({error.strerror}). Set out_dir elsewhere.") from None
     with composer_for(config_dir(), site.extra_configs) as composer:
         config = site.hydra_config(composer, out_dir)
         if site.is_here:

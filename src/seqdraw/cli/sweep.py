@@ -44,10 +44,12 @@ def survey(runs: list[PlannedRun], shelf: DataShelf) -> list[Entry]:
 
 
 def summarise(entries: list[Entry]) -> None:
+    """Runs whose data is missing are only counted, under their error."""
     log.info("")
     for entry in entries:
-        outcome = describe(entry.result) if entry.result else "failed" if entry.error else "not run"
-        log.info("%s  %s", entry.name, outcome)
+        if entry.folder:
+            outcome = describe(entry.result) if entry.result else "failed" if entry.error else "not run"
+            log.info("%s  %s", entry.name, outcome)
     _report_errors(entries)
     if stale := sum(is_stale(entry.result) for entry in entries if entry.result):
         log.warning(STALE, f"{stale} of these results come")

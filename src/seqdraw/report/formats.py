@@ -69,11 +69,9 @@ def table_markdown(table: Table) -> str:
     blocks = [f"# {table.title}", LEGEND]
     for sheet in table.sheets:
         rows = [[label, *map(_one_line, cells)] for label, cells in sheet.shown.items()]
-        blocks += [
-            f"## {_markdown(sheet.study.title)}",
-            f"{sheet.caption}.",
-            _grid([sheet.corner, *sheet.columns], rows),
-        ]
+        if (title := f"## {_markdown(sheet.study.title)}") not in blocks:
+            blocks.append(title)
+        blocks += [f"{sheet.caption}.", _grid([sheet.corner, *sheet.columns], rows)]
         blocks += map(_markdown, sheet.notes)
     return "\n\n".join(blocks) + "\n"
 

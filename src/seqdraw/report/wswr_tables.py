@@ -103,7 +103,10 @@ def _with_speed(table: str, study: Study, expected: Sequence[str], k: int) -> Sh
         "loss",
         ["top-1", f"top-{k}", "steps per second", "speed over ce"],
         {labelled(method): row(method) for method in study.methods(expected)},
-        (_DEFAULT_M, f"{ours}The paper's speeds are on a V100, and are never scored.",),
+        (
+            _DEFAULT_M,
+            f"{ours}The paper's speeds are on a V100, and are never scored.",
+        ),
     )
 
 
