@@ -72,7 +72,8 @@ def _race_steps(setup: Setup, recipes: dict[str, list[str]], steps: int) -> dict
 
         return with_this_loss
 
-    costs = race({name: case(config) for name, config in configs.items()}, setup, rounds=9)
+    # The fastest round: a shared machine's noise, which only ever adds time, is larger than the losses' cost.
+    costs = race({name: case(config) for name, config in configs.items()}, setup, rounds=9, typical=min)
     return {name: _per_step(cost, steps) for name, cost in costs.items()}
 
 

@@ -4,6 +4,7 @@ import copy
 import difflib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,7 @@ class Composer:
     def __init__(self, loader: Any) -> None:
         self.loader = loader
         self._composed: dict[tuple[str, ...], DictConfig] = {}
+        self.options, self.read = cache(self._options), cache(self._read)
 
     def with_hydra(self, point: Point) -> DictConfig:
         """Hydra's own composition, with its `hydra` node."""
@@ -53,10 +55,10 @@ class Composer:
         with _short_errors():
             return self.loader.load_configuration("config", as_arguments(point), RunMode.RUN, from_shell=False)
 
-    def options(self, group: str) -> list[str]:
+    def _options(self, group: str) -> list[str]:
         return sorted(set(self.loader.get_group_options(group)))
 
-    def read(self, group: str, option: str) -> dict[str, Any]:
+    def _read(self, group: str, option: str) -> dict[str, Any]:
         """One option's YAML, on its own."""
         if option not in (options := self.options(group)):
             raise UserError(f"{group}={option} is unknown. Use one of: {', '.join(options)}.")
