@@ -101,13 +101,14 @@ def test_an_earlier_handler_is_called_after_the_checkpoint(tmp_path, at_step):
     assert saved_steps == [3]
 
 
-def test_the_timer_saves_inside_an_epoch_and_a_failed_run_is_tried_again(tmp_path, at_step):
+def test_the_timer_saves_inside_an_epoch_and_a_failed_run_is_tried_again(tmp_path, at_step, capsys):
     at_step(4, lambda trainer: 1 / 0)
     assert train(tmp_path, *TINY, "trainer.checkpoint_minutes=0") == 1
     folder = only_run(tmp_path)
     assert (result_of(folder)["status"], checkpoint_of(folder)["progress"]["step"]) == ("failed", 3)
     assert train(tmp_path, *TINY) == 0
     assert [stretch["first_step"] for stretch in result_of(folder)["provenance"]["stretches"]] == [0, 3]
+    assert "Resuming at step 3 of 20 steps" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(("first", "second"), [("bf16", "fp16"), ("fp16", "fp32")])

@@ -94,7 +94,7 @@ def _begin(trainer: Trainer, data: ImageData) -> dict[str, Any]:
     folder.write_config(asdict(config))
     folder.write_lines("metrics.jsonl", trainer.history)
 
-    verb = f"Resuming at step {trainer.step} of" if trainer.history else "Starting"
+    verb = f"Resuming at step {trainer.step} of" if trainer.step else "Starting"
     where = f"{runtime.world_size} x {latest['hardware']}, {runtime.precision}"
     log.info("%s %d steps on %s, in %s", verb, trainer.total_steps, where, folder.path)
     tags = [config.protocol, *(["synthetic"] if config.dataset.synthetic else [])]
