@@ -43,13 +43,8 @@ def bounded(work: str, value: float, unit: str, at_most: float | None = None, at
     return {"work": work, "value": value, "unit": unit, "at_most": at_most, "at_least": at_least, "met": met}
 
 
-def race(
-    cases: dict[str, Callable[[], object]],
-    setup: Setup,
-    rounds: int = 5,
-    typical: Callable[[list[float]], float] = statistics.median,
-) -> dict[str, Cost]:
-    """The cases take turns, so that a drift in the machine's speed falls on all alike."""
+def race(cases: dict[str, Callable[[], object]], setup: Setup, rounds: int = 5) -> dict[str, Cost]:
+    """Median times. The cases take turns, so that a drift in the machine's speed falls on all alike."""
     memory = {}
     for name, case in cases.items():
         first = timed(case, setup.device)
@@ -61,7 +56,7 @@ def race(
             times[name].append(_seconds(case, setup.device))
             while time.perf_counter() < deadline:
                 times[name].append(_seconds(case, setup.device))
-    return {name: Cost(typical(times[name]), memory[name]) for name in cases}
+    return {name: Cost(statistics.median(times[name]), memory[name]) for name in cases}
 
 
 def timed(case: Callable[[], object], device: torch.device) -> Cost:

@@ -1,8 +1,10 @@
 """Whole steps, data included, on all the cores that the machine has."""
 
 import statistics
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -56,25 +58,33 @@ def _per_step(cost: Cost, steps: int) -> Cost:
     return cost._replace(seconds=cost.seconds / steps)
 
 
-def _race_steps(setup: Setup, recipes: dict[str, list[str]], steps: int) -> dict[str, Cost]:
-    """One trainer takes each loss in turn: two copies of a model differ by more than the losses do."""
+class _Clocked(torch.nn.Module):
+    """Notes the time from a step's logits to their gradient."""
+
+    def __init__(self, loss: torch.nn.Module) -> None:
+        super().__init__()
+        self.loss = loss
+        self.seconds: list[float] = []
+
+    def forward(self, logits: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
+        started = time.perf_counter()
+        logits.register_hook(lambda gradient: self.seconds.append(time.perf_counter() - started))
+        return self.loss(logits, target)
+
+
+def _race_steps(setup: Setup, recipes: dict[str, list[str]], steps: int) -> dict[str, tuple[Cost, float]]:
+    """The cost of a step with each loss, and the seconds inside that loss. They take turns on one model."""
     configs = {name: _config(setup, *overrides) for name, overrides in recipes.items()}
-    first = next(iter(configs.values()))
-    trainer = _trainer(first, assembly.read_data(first))
+    trainer = _trainer(configs["ce"], assembly.read_data(configs["ce"]))
     take_steps = _stepper(trainer, steps)
+    losses = {name: _Clocked(build("loss", config.loss)) for name, config in configs.items()}
 
-    def case(config: Config) -> Callable[[], None]:
-        loss = build("loss", config.loss)
+    def with_loss(loss: _Clocked) -> None:
+        trainer.task._objective.loss = loss  # type: ignore[attr-defined]
+        take_steps()
 
-        def with_this_loss() -> None:
-            trainer.task._objective.loss = loss  # type: ignore[attr-defined]
-            take_steps()
-
-        return with_this_loss
-
-    # The fastest round: a shared machine's noise, which only ever adds time, is larger than the losses' cost.
-    costs = race({name: case(config) for name, config in configs.items()}, setup, rounds=9, typical=min)
-    return {name: _per_step(cost, steps) for name, cost in costs.items()}
+    costs = race({name: partial(with_loss, loss) for name, loss in losses.items()}, setup)
+    return {name: (_per_step(cost, steps), statistics.median(losses[name].seconds)) for name, cost in costs.items()}
 
 
 def steps(setup: Setup) -> Iterator[Row]:
@@ -82,9 +92,12 @@ def steps(setup: Setup) -> Iterator[Row]:
     recipes = {"ce": ["loss=ce"], **{f"wswr_exact, k = {k}": ["loss=wswr_exact", f"loss.k={k}"] for k in (5, 50)}}
     recipes["wswr, m = 10,000"] = ["loss=wswr", "loss.m=10000"]
     costs = in_fresh_process(_race_steps, setup, recipes, 100 if on_gpu else 1)
-    for name in list(recipes)[1:]:
+    for name, (cost, inside) in list(costs.items())[1:]:
         target = 0.97 if "exact" in name else 0.5 if on_gpu else None
-        yield compare(f"ResNet-18 step with {name}", costs[name], "the same with ce", costs["ce"], target)
+        yield compare(f"ResNet-18 step with {name}", cost, "the same with ce", costs["ce"][0], target)
+        # On a shared CPU whole steps differ by more than the target allows, whatever the loss.
+        if setup.device.type == "cpu":
+            yield bounded("the same: the loss's share of its step", 100 * inside / cost.seconds, "%", target and 3)
 
 
 class _Pictures(Dataset[Any]):
