@@ -20,6 +20,8 @@ from seqdraw.report.wswr_tables import FRACTIONS, IMAGENET_LOSSES, LOSSES, NOISE
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = ("#000000", "#e69f00", "#999999", "#009e73", "#cc79a7", "#0072b2", "#d55e00", "#56b4e9")
 _MARKERS = "osv^DoPX"
+# In points of accuracy, so that a gap of a few images does not fill a plot.
+_LEAST_SPAN = 5
 Lines = dict[str, dict[float, Cell]]
 
 
@@ -96,6 +98,9 @@ def _accuracy(
         for axes, whose in zip(grid[:, column], (f"ours, {study.size}", "the paper's, full size"), strict=False):
             axes.set(title=f"{heading(metric)}: {whose}", ylabel="test accuracy, %")
             axes.grid(alpha=0.3)
+            low, high = axes.get_ylim()
+            if high - low < _LEAST_SPAN:
+                axes.set_ylim((low + high - _LEAST_SPAN) / 2, (low + high + _LEAST_SPAN) / 2)
             if log_ticks:
                 axes.set_xscale("log")
                 axes.set_xticks(log_ticks, [f"{tick:g}" for tick in log_ticks])
