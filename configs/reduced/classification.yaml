@@ -3,8 +3,9 @@
 cifar100:
   model: small_cnn
   dataset.fraction: 0.06
+  dataset.image_size: 16 # a third of the time, with as many weights to memorise in
   trainer.epochs: 130
-  trainer.eval_every: 10
+  trainer.eval_every: 26
 imagenet:
   model: small_cnn
   dataset.max_classes: 20

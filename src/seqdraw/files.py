@@ -8,6 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
+# Of every file in a run folder. The engine writes it, and the report reads it.
+FORMAT = 1
+
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:

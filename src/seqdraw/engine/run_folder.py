@@ -14,12 +14,11 @@ import yaml
 from filelock import FileLock, Timeout
 
 from seqdraw.errors import UserError
-from seqdraw.files import atomic_write, read_text, write_json, write_text
+from seqdraw.files import FORMAT, atomic_write, read_text, write_json, write_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FORMAT = 1
 FINAL = ("finished", "diverged")
 # The other keys of a line of metrics.jsonl.
 NOT_METRICS = ("epoch", "step", "lr", "train_loss")

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from seqdraw.files import read_text
+from seqdraw.files import FORMAT, read_text
 
-FORMAT = 1
 _RUN_FILES = {"run.json", "result.json", "metrics.jsonl", "checkpoint.pt"}
 _NUMBERS = ("seed", "noise.rate", "dataset.fraction", "dataset.val_fraction", "dataset.image_size", "trainer.epochs")
 _TEXTS = ("task.name", "dataset.name", "model.name", "loss.name", "noise.kind")
