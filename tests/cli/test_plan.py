@@ -118,7 +118,7 @@ def test_the_loss_decides_the_task_and_nothing_stale_comes_along():
         ("dataset.val_fraction=0.1", "custom"),
         ("dataset=demo", "custom"),
         ("loss=triplet", "custom"),
-        ("model=small_cnn dataset.fraction=0.06 trainer.epochs=130", "reduced"),
+        ("model=small_cnn dataset.fraction=0.06 dataset.image_size=16 trainer.epochs=130", "reduced"),
         ("protocol=reduced trainer.epochs=3", "reduced"),
     ],
 )

@@ -45,6 +45,7 @@ class Composer:
         self.loader = loader
         self._composed: dict[tuple[str, ...], DictConfig] = {}
         self.options, self.read = cache(self._options), cache(self._read)
+        self._recipes: dict[tuple[str, ...], Config] = {}
 
     def with_hydra(self, point: Point) -> DictConfig:
         """Hydra's own composition, with its `hydra` node."""
@@ -88,6 +89,12 @@ class Composer:
                 OmegaConf.update(tree, key, parse(f"{key}={text}").value())
         with _short_errors():
             return as_config(tree), unknown
+
+    def recipe(self, point: Point) -> Config:
+        """For comparing with, never for changing: the runs of a table share a few of these."""
+        if (cache_key := tuple(as_arguments(point))) not in self._recipes:
+            self._recipes[cache_key] = self.compose(point)[0]
+        return self._recipes[cache_key]
 
     def unknown_key(self, key: str, config: Config) -> UserError:
         known = _keys(OmegaConf.to_container(OmegaConf.structured(config)))

@@ -63,9 +63,9 @@ def _planned(composer: Composer, point: Point, protocol: str) -> tuple[PlannedRu
         point = reductions | point
         config, unknown = composer.compose(point)
     choices = {key: value for key, value in point.items() if key in _CHOICES}
-    if _follows(config, composer.compose(choices)[0]):
+    if _follows(config, composer.recipe(choices)):
         label = "paper"
-    elif protocol == "reduced" or _follows(config, composer.compose(reductions | choices)[0]):
+    elif protocol == "reduced" or _follows(config, composer.recipe(reductions | choices)):
         label = "reduced"
     else:
         label = "custom"
