@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from seqdraw.report.methods import ASR, asr_from, method_of
+from seqdraw.report.methods import ASR, DEFAULT_INIT, asr_from, method_of
 from seqdraw.report.runs import Run
 from seqdraw.report.sheets import Cell, Sheet, Table, heading, labelled, measured, printed, score_cell, worth_showing
 from seqdraw.report.statistics import deepest_dip, peak_epoch
@@ -28,7 +28,7 @@ def asr_tables(runs: list[Run]) -> Iterator[Table]:
     sheets = [sheet for study in worth_showing(studies) for sheet in _by_init(study)]
     yield Table("asr_table2", "ASR Table 2: the first distribution", studies, sheets)
 
-    default_init = [run for run in short if run.settings.get("sampler.init", "normal_low") == "normal_low"]
+    default_init = [run for run in short if run.settings.get("sampler.init", DEFAULT_INIT) == DEFAULT_INIT]
     studies = studies_of(default_init, ["cub", "cars", "sop"])
     yield Table("asr_table3", "ASR Table 3: samplers", studies, [*map(_by_sampler, worth_showing(studies))])
 
@@ -46,8 +46,7 @@ def _longest(studies: list[Study]) -> list[Study]:
     return [
         study
         for study in studies
-        if epochs(study)
-        == max(epochs(other) for other in studies if (other.dataset, other.size) == (study.dataset, study.size))
+        if epochs(study) == max(epochs(other) for other in studies if other.family == study.family)
     ]
 
 

@@ -11,7 +11,7 @@ from seqdraw.report.runs import Run
 from seqdraw.report.sheets import Table, heading
 from seqdraw.report.statistics import Difference, deepest_dip, paired_difference
 from seqdraw.report.studies import FULL, Study
-from seqdraw.report.wswr_tables import BASELINES, NOISE_LEVELS
+from seqdraw.report.wswr_tables import BASELINES, NOISE_LEVELS, TRAJECTORIES
 
 SUPPORTED, CONTRADICTED, UNDECIDED = "supported", "contradicted", "not enough evidence"
 AS_GOOD_MARGIN = 0.5
@@ -20,25 +20,11 @@ WELL_DEPTH = 1.0
 
 @dataclass(frozen=True)
 class Comparison:
-    """Holds if the whole interval lies above the threshold, and fails if it lies below."""
-
     text: str
-    difference: Difference
-    threshold: float = 0.0
-
-    @property
-    def verdict(self) -> str:
-        _, _, low, high = self.difference
-        if low is None or high is None:
-            return UNDECIDED
-        return SUPPORTED if low > self.threshold else CONTRADICTED if high < self.threshold else UNDECIDED
-
-    @property
-    def summary(self) -> str:
-        seeds, mean, low, high = self.difference
-        if mean is None:
-            return "missing"
-        return f"{mean:+.2f} (n=1)" if low is None else f"{mean:+.2f} [{low:+.2f}, {high:+.2f}] (n={seeds})"
+    seeds: int
+    found: str
+    needed: str
+    verdict: str
 
 
 @dataclass(frozen=True)
@@ -56,7 +42,7 @@ class Finding:
 
     @property
     def run(self) -> list[Comparison]:
-        return [comparison for comparison in self.comparisons if comparison.difference.seeds]
+        return [comparison for comparison in self.comparisons if comparison.seeds]
 
     @property
     def tally(self) -> str:
@@ -96,10 +82,20 @@ def _scores(runs: list[Run], metric: str) -> dict[int, float]:
     return diverged | {run.seed: run.metrics[metric] for run in runs if metric in run.metrics}
 
 
+def _above(text: str, difference: Difference, threshold: float) -> Comparison:
+    """Holds if the whole interval lies above the threshold, and fails if it lies below."""
+    seeds, mean, low, high = difference
+    found, verdict = "" if mean is None else f"{mean:+.2f}", UNDECIDED
+    if low is not None and high is not None:
+        found += f" [{low:+.2f}, {high:+.2f}]"
+        verdict = SUPPORTED if low > threshold else CONTRADICTED if high < threshold else UNDECIDED
+    return Comparison(text, seeds, f"{found} (n={seeds})", f"above {threshold:g}", verdict)
+
+
 def _versus(study: Study, first: str, second: str, metric: str, level: Any = None, threshold: float = 0) -> Comparison:
     difference = paired_difference(*(_scores(study.at(method, level), metric) for method in (first, second)))
     where = study.dataset if level is None else f"{study.axis}={level:g}"
-    return Comparison(f"{where}, {heading(metric)}: {first} minus {second}", difference, threshold)
+    return _above(f"{where}, {heading(metric)}: {first} minus {second}", difference, threshold)
 
 
 def _best_at_every_noise(study: Study) -> Iterator[Comparison]:
@@ -108,7 +104,7 @@ def _best_at_every_noise(study: Study) -> Iterator[Comparison]:
 
 
 def _more_trajectories(study: Study) -> Iterator[Comparison]:
-    seeds = {m: len(_scores(study.at(wswr_with(m)), "top5")) for m in (10_000, 1000, 100, 10)}
+    seeds = {m: len(_scores(study.at(wswr_with(m)), "top5")) for m in reversed(TRAJECTORIES[1:])}
     most = max(seeds, key=lambda m: min(seeds[m], 2))
     return (_versus(study, wswr_with(most), wswr_with(1), metric) for metric in ("top1", "top5"))
 
@@ -117,9 +113,9 @@ def _stable_at_50(study: Study) -> Iterator[Comparison]:
     yield from (_versus(study, "wswr", rival, "top50") for rival in BASELINES)
     yield from (_versus(study, "wswr", rival, "top1") for rival in BASELINES if rival != "ce")
     ended = [run.status for run in study.at("wswr") if run.status in ("finished", "diverged")]
-    # A count, not an estimate, so its interval is a point.
-    count = [float(-ended.count("diverged"))] * (3 if len(ended) > 1 else len(ended))
-    yield Comparison("minus the number of wswr runs that diverged", Difference(len(ended), *count), -0.5)
+    diverged = ended.count("diverged")
+    verdict = UNDECIDED if len(ended) < 2 else CONTRADICTED if diverged else SUPPORTED
+    yield Comparison("wswr runs that diverged", len(ended), f"{diverged} of {len(ended)}", "none", verdict)
 
 
 def _wins_on_small_subsets(study: Study) -> Iterator[Comparison]:
@@ -129,8 +125,8 @@ def _wins_on_small_subsets(study: Study) -> Iterator[Comparison]:
 
 def _exact_as_good(study: Study) -> Iterator[Comparison]:
     both = [_versus(study, "wswr_exact", "wswr", "top5", level, -AS_GOOD_MARGIN) for level in study.levels()]
-    most = min(2, max((comparison.difference.seeds for comparison in both), default=0))
-    return (comparison for comparison in both if comparison.difference.seeds >= most)
+    most = min(2, max((comparison.seeds for comparison in both), default=0))
+    return (comparison for comparison in both if comparison.seeds >= most)
 
 
 def _asr_beats(rivals: tuple[str, ...]) -> Callable[[Study], Iterator[Comparison]]:
@@ -149,7 +145,7 @@ def _gravity_well(study: Study) -> Iterator[Comparison]:
         return found
 
     difference = paired_difference(depths("normal_high"), depths("normal_low"))
-    yield Comparison(f"{study.dataset}, depth of the dip: normal_high minus normal_low", difference, WELL_DEPTH)
+    yield _above(f"{study.dataset}, depth of the dip: normal_high minus normal_low", difference, WELL_DEPTH)
 
 
 _FIRST_RECALL = "in Recall@1 (Recall@10 on SOP), with PPO and the triplet loss"

@@ -5,12 +5,14 @@ from typing import Any
 
 from seqdraw.report.runs import Run
 
+DEFAULT_M = 100
+DEFAULT_INIT = "normal_low"
 _SORTER = {"p_k": None, "inverse_temperature": None}
-_ASR = {"init": "normal_low", "learning_rate": 1e-3, "reward": "normalized", "state": "full"}
+_ASR = {"init": DEFAULT_INIT, "learning_rate": 1e-3, "reward": "normalized", "state": "full"}
 _ASR |= {"recall_weight": 1, "nmi_weight": 1, "f1_weight": 0, "same_class_negatives": False}
 # Only a run with these settings stands beside a paper's figure. A test holds them equal to `configs/`.
 PUBLISHED: dict[str, dict[str, Any]] = {
-    "wswr": {"m": 100, "reward": "learnable", "baseline": "paper"},
+    "wswr": {"m": DEFAULT_M, "reward": "learnable", "baseline": "paper"},
     "wswr_exact": {"p_k": None},
     "svm": {"tau": 1, "alpha": 1},
     **{name: _SORTER | {"sorter": name} for name in ("bitonic", "neuralsort", "softsort")},
@@ -52,8 +54,8 @@ def spelled(key: str, value: Any) -> str:
 
 
 def wswr_with(m: int) -> str:
-    return "wswr" if m == PUBLISHED["wswr"]["m"] else f"wswr (m={m})"
+    return "wswr" if m == DEFAULT_M else f"wswr (m={m})"
 
 
 def asr_from(init: str) -> str:
-    return ASR if init == _ASR["init"] else f"{ASR} (init={init})"
+    return ASR if init == DEFAULT_INIT else f"{ASR} (init={init})"

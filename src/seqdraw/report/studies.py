@@ -30,6 +30,11 @@ class Study:
         return self.size == FULL
 
     @property
+    def family(self) -> tuple[str, str]:
+        """Studies of one family differ only in `shared`."""
+        return self.dataset, self.size
+
+    @property
     def runs(self) -> list[Run]:
         return [run for cell in self.cells.values() for run in cell.values()]
 
@@ -67,14 +72,12 @@ def studies_of(runs: Iterable[Run], datasets: Sequence[str] = (), axis: str | No
                 if _variant(run) in (variant, ()):
                     study.add(run)
     # A lone cell beside a real table is a run of another table, or a trial.
-    tabled = {(study.dataset, study.size) for study in studies if len(study.cells) > 1}
-    studies = [one for one in studies if one.is_full or len(one.cells) > 1 or (one.dataset, one.size) not in tabled]
+    tabled = {study.family for study in studies if len(study.cells) > 1}
+    studies = [one for one in studies if one.is_full or len(one.cells) > 1 or one.family not in tabled]
     done = {study.dataset for study in studies if study.is_full}
     studies += [Study(dataset, axis=axis) for dataset in datasets if dataset not in done]
     for study in studies:
-        study.title = _title(
-            study, [other for other in studies if (other.dataset, other.size) == (study.dataset, study.size)]
-        )
+        study.title = _title(study, [other for other in studies if other.family == study.family])
     order = {name: place for place, name in enumerate(datasets)}
     return sorted(studies, key=lambda one: (not one.is_full, order.get(one.dataset, len(order)), -len(one.runs)))
 
@@ -83,8 +86,7 @@ def _shared(run: Run, axis: str | None) -> dict[str, Any]:
     return {
         key: value
         for key, value in run.settings.items()
-        if key not in (axis, "seed", "trainer.eval_every", "noise.kind")
-        and (key == "loss.k" or not key.startswith(("loss.", "sampler.")))
+        if key not in (axis, "seed", "trainer.eval_every", "noise.kind") and not key.startswith(("loss.", "sampler."))
     } | ({"loss.k": run.settings.get("loss.k", 5)} if run.settings["task.name"] == "classification" else {})
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from seqdraw.report.methods import wswr_with
+from seqdraw.report.methods import DEFAULT_M, wswr_with
 from seqdraw.report.papers import Printed
 from seqdraw.report.runs import Run
 from seqdraw.report.sheets import Cell, Sheet, Table, heading, labelled, measured, printed, score_cell, worth_showing
@@ -16,7 +16,7 @@ LOSSES = (*BASELINES, "wswr", "wswr_exact")
 NOISE_LEVELS = tuple(step / 10 for step in range(11))
 TRAJECTORIES = (1, 10, 100, 1000, 10_000)
 FRACTIONS = (0.05, 0.1, 0.25, 0.5, 1)
-_DEFAULT_M = "Plain wswr has m = 100."
+_PLAIN_WSWR = f"Plain wswr has m = {DEFAULT_M}."
 IMAGENET_LOSSES = ("ce", "svm", "wswr", wswr_with(1000), "wswr_exact")
 
 
@@ -30,7 +30,7 @@ def wswr_tables(runs: list[Run]) -> Iterator[Table]:
             run for run in chosen if run.settings.get("loss.k", 5) == k and noise in (None, run.settings["noise.rate"])
         ]
 
-    default_m = [run for run in with_k(small, 5) if run.settings.get("loss.m", 100) == 100]
+    default_m = [run for run in with_k(small, 5) if run.settings.get("loss.m", DEFAULT_M) == DEFAULT_M]
     studies = studies_of(default_m, ["cifar100"], "noise.rate")
     sheets = _by_level("wswr_table1", studies, LOSSES, NOISE_LEVELS, "noise")
     yield Table("wswr_table1", "WSWR Table 1: accuracy under label noise", studies, sheets)
@@ -66,7 +66,7 @@ def _by_level(
                 f"{level:g}": [score_cell(table, study, method, metric, level) for method in study.methods(expected)]
                 for level in study.levels(levels)
             },
-            (_DEFAULT_M,),
+            (_PLAIN_WSWR,),
         )
         for study in worth_showing(studies)
         for metric in ("top1", "top5")
@@ -104,7 +104,7 @@ def _with_speed(table: str, study: Study, expected: Sequence[str], k: int) -> Sh
         ["top-1", f"top-{k}", "steps per second", "speed over ce"],
         {labelled(method): row(method) for method in study.methods(expected)},
         (
-            _DEFAULT_M,
+            _PLAIN_WSWR,
             f"{ours}The paper's speeds are on a V100, and are never scored.",
         ),
     )
