@@ -142,6 +142,7 @@ def test_only_the_papers_recipe_is_called_paper(overrides, protocol):
         ("loss.k=100", "Use loss.k=99 or less"),
         ("loss.k=five", "loss.k='five' is not allowed"),
         ("loss=wswr_exact loss.p_k=[1,1,1,1,1]", "sum to 1"),
+        ("loss=wswr_mixed loss.k=50", "Change p_k or k"),
         ("trainer.epochs=many", "trainer.epochs=many does not fit"),
         ("trainer.epochs=0", "1 or more"),
         ("optimizer.lr=fast", "optimizer.lr='fast'"),

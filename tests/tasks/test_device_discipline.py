@@ -20,7 +20,7 @@ from tests.running import TINY, planned
 META = torch.device("meta")
 RECIPES = [
     *([f"loss={name}"] for name in ("ce", "svm", "bitonic", "neuralsort", "softsort", "wswr", "wswr_exact")),
-    ["loss=wswr_exact", "loss.p_k=[0.5,0,0,0,0.5]"],
+    ["loss=wswr_mixed"],
     ["loss=triplet", "sampler=asr_ppo"],
     ["loss=margin", "sampler=distance"],
     ["loss=contrastive", "sampler=semihard"],

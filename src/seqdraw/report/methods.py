@@ -14,6 +14,7 @@ _ASR |= {"recall_weight": 1, "nmi_weight": 1, "f1_weight": 0, "same_class_negati
 PUBLISHED: dict[str, dict[str, Any]] = {
     "wswr": {"m": DEFAULT_M, "reward": "learnable", "baseline": "paper"},
     "wswr_exact": {"p_k": None},
+    "wswr_mixed": {"p_k": [0.9, 0, 0, 0, 0.1]},
     "svm": {"tau": 1, "alpha": 1},
     **{name: _SORTER | {"sorter": name} for name in ("bitonic", "neuralsort", "softsort")},
     "contrastive": {"gamma": 1, "reduction": "sum"},
