@@ -5,9 +5,12 @@ from html.parser import HTMLParser
 
 import pytest
 import wandb
+from omegaconf import OmegaConf
 
 from seqdraw.cli.report import main
 from seqdraw.report.build import build_report, write_report
+from seqdraw.report.methods import PUBLISHED
+from seqdraw.report.runs import read_runs
 from tests.engine.test_tracking import as_dict, of_kind
 from tests.report.made_up import make_run, make_seeds
 from tests.running import ROOT
@@ -103,3 +106,11 @@ def test_the_committed_results_all_open():
     built = build_report(ROOT / "results")
     assert len(built.runs) == len(list(ROOT.glob("results/*/run.json"))) > 0 and not built.skipped
     assert built.plots["wswr_table1"]
+
+
+def test_the_shipped_mixture_is_the_best_on_validation():
+    runs, _ = read_runs(ROOT / "results")
+    compared = [run for run in runs if run.settings["dataset.val_fraction"] and run.settings.get("loss.p_k")]
+    best = max(compared, key=lambda run: run.metrics["val_top1"] + run.metrics["val_top5"])
+    shipped = OmegaConf.load(ROOT / "configs/loss/wswr_mixed.yaml")
+    assert len(compared) >= 3 and best.settings["loss.p_k"] == shipped.p_k == PUBLISHED["wswr_mixed"]["p_k"]
