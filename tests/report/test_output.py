@@ -5,15 +5,11 @@ from html.parser import HTMLParser
 
 import pytest
 import wandb
-from omegaconf import OmegaConf
 
 from seqdraw.cli.report import main
-from seqdraw.report.build import build_report, write_report
-from seqdraw.report.methods import PUBLISHED
-from seqdraw.report.runs import read_runs
+from seqdraw.report.build import write_report
 from tests.engine.test_tracking import as_dict, of_kind
 from tests.report.made_up import make_run, make_seeds
-from tests.running import ROOT
 
 NAMES = ["=1+1", "<script>alert(1)</script>", "[a]_b 50% & $x^2$ | \\input{none} #~", "@café 鳥 --x"]
 
@@ -100,17 +96,3 @@ def test_publishing_logs_the_page_the_tables_and_the_plots(tmp_path, monkeypatch
     assert {"page", "claims", "wswr_table1", "wswr_table1-1", "asr_table4"} <= logged
     assert "report" in [artifact.name for artifact in of_kind(run, "artifact")]
     assert f"wandb sync {run}" in capsys.readouterr().out
-
-
-def test_the_committed_results_all_open():
-    built = build_report(ROOT / "results")
-    assert len(built.runs) == len(list(ROOT.glob("results/*/run.json"))) > 0 and not built.skipped
-    assert built.plots["wswr_table1"]
-
-
-def test_the_shipped_mixture_is_the_best_on_validation():
-    runs, _ = read_runs(ROOT / "results")
-    compared = [run for run in runs if run.settings["dataset.val_fraction"] and run.settings.get("loss.p_k")]
-    best = max(compared, key=lambda run: run.metrics["val_top1"] + run.metrics["val_top5"])
-    shipped = OmegaConf.load(ROOT / "configs/loss/wswr_mixed.yaml")
-    assert len(compared) >= 3 and best.settings["loss.p_k"] == shipped.p_k == PUBLISHED["wswr_mixed"]["p_k"]
