@@ -25,6 +25,7 @@ rerun: false # set an existing run aside and start afresh
 dry_run: false # list the runs and the steps that are left
 fetch: false # download and index data and weights, then stop
 protocol: paper # or reduced
+runs_per_gpu: 1 # for hydra/launcher=local_gpus and the SLURM presets
 paper: null # set by a paper's recipe: the other values that its tables use
 
 dataset:
@@ -52,7 +53,9 @@ trainer:
 
 wandb:
   mode: auto # online when logged in, else offline; or disabled
-  project: seqdraw
+  project: null # null leaves these to W&B's own variables; the project is then seqdraw
+  name: null
+  tags: []
   entity: null
   group: null
 

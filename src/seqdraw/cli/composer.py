@@ -17,16 +17,11 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from seqdraw.cli.overrides import Point, as_arguments, parse
-from seqdraw.engine.provenance import PACKAGE
 from seqdraw.engine.schema import Config
 from seqdraw.errors import UserError
+from seqdraw.settings import config_dir as config_dir
 
 ConfigStore.instance().store(name="schema", node=Config)
-
-
-def config_dir() -> Path:
-    """Inside the package once installed, and beside `src/` in a checkout."""
-    return PACKAGE / "configs" if (PACKAGE / "configs").is_dir() else PACKAGE.parents[1] / "configs"
 
 
 @contextmanager

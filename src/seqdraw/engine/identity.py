@@ -10,16 +10,15 @@ from typing import Any
 from seqdraw.engine.schema import Config
 from seqdraw.errors import UserError
 from seqdraw.models.weights import is_weights_file
+from seqdraw.settings import IMPLIED_BY_OLDER_RUNS
 
 # Paths, hardware, tracking, and facts that follow from other settings.
 NOT_DECISIVE = (
-    *("data_dir", "out_dir", "cache_dir", "rerun", "dry_run", "fetch", "protocol", "paper", "wandb"),
+    *("data_dir", "out_dir", "cache_dir", "rerun", "dry_run", "fetch", "protocol", "paper", "wandb", "runs_per_gpu"),
     *("trainer.device", "trainer.precision", "trainer.compile", "trainer.workers", "trainer.checkpoint_minutes"),
     *("dataset.num_classes", "dataset.has_superclasses", "dataset.tasks", "dataset.skip_broken"),
     *("model.imagenet_weights", "loss.backend"),
 )
-# A setting added after a release goes here, with the value that older runs implied, so they keep their names.
-IMPLIED_BY_OLDER_RUNS: dict[str, Any] = {}
 
 
 def settings(config: Config) -> dict[str, Any]:

@@ -55,7 +55,9 @@ class TrainerConfig:
 @dataclass
 class WandbConfig:
     mode: str = MISSING
-    project: str = MISSING
+    project: str | None = MISSING
+    name: str | None = MISSING
+    tags: list[str] = MISSING
     entity: str | None = MISSING
     group: str | None = MISSING
 
@@ -73,6 +75,7 @@ class Config:
     dry_run: bool = MISSING
     fetch: bool = MISSING
     protocol: str = MISSING
+    runs_per_gpu: int = MISSING
     dataset: DatasetConfig = field(default_factory=DatasetConfig)
     noise: NoiseConfig = field(default_factory=NoiseConfig)
     schedule: ScheduleConfig = field(default_factory=ScheduleConfig)
