@@ -30,8 +30,10 @@ class RelaxedTopKLoss(TopKLoss):
         *,
         reduction: str = "mean",
         ignore_index: int = -100,
+        temperature: float = 1.0,
+        q: float = 0.0,
     ) -> None:
-        super().__init__(k, reduction=reduction, ignore_index=ignore_index)
+        super().__init__(k, reduction=reduction, ignore_index=ignore_index, temperature=temperature, q=q)
         check_choice("sorter", sorter, _SORTERS)
         if inverse_temperature is None:
             inverse_temperature = _INVERSE_TEMPERATURES[sorter]

@@ -18,9 +18,17 @@ class SmoothTopKSVMLoss(TopKLoss):
     """
 
     def __init__(
-        self, k: int = 5, tau: float = 1.0, alpha: float = 1.0, *, reduction: str = "mean", ignore_index: int = -100
+        self,
+        k: int = 5,
+        tau: float = 1.0,
+        alpha: float = 1.0,
+        *,
+        reduction: str = "mean",
+        ignore_index: int = -100,
+        temperature: float = 1.0,
+        q: float = 0.0,
     ) -> None:
-        super().__init__(k, reduction=reduction, ignore_index=ignore_index)
+        super().__init__(k, reduction=reduction, ignore_index=ignore_index, temperature=temperature, q=q)
         check_number("tau", tau, above=True)
         check_number("alpha", alpha)
         self.tau = tau

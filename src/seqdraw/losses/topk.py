@@ -14,15 +14,27 @@ REDUCTIONS = ("mean", "sum", "none")
 
 
 class TopKLoss(nn.Module):
-    """Subclasses write `per_sample`. Half-precision logits are computed on, and returned, in fp32."""
+    """Subclasses write `per_sample`. Half-precision logits are computed on, and returned, in fp32.
 
-    def __init__(self, k: int = 5, *, reduction: str = "mean", ignore_index: int = -100) -> None:
+    Args:
+        temperature: Divides the logits.
+        q: Above 0, a sample's loss L becomes (1 - exp(-q L)) / q, which is bounded, so that a wrong label
+            stops pulling (Zhang and Sabuncu, 2018).
+    """
+
+    def __init__(
+        self, k: int = 5, *, reduction: str = "mean", ignore_index: int = -100, temperature: float = 1.0, q: float = 0.0
+    ) -> None:
         super().__init__()
         check_count("k", k)
         check_choice("reduction", reduction, REDUCTIONS)
+        check_number("temperature", temperature, above=True)
+        check_number("q", q)
         self.k = int(k)
         self.reduction = reduction
         self.ignore_index = ignore_index
+        # Private, because a subclass may apply a `temperature` or a `q` of its own.
+        self._temperature, self._q = float(temperature), float(q)
 
     def per_sample(self, logits: Tensor, target: Tensor) -> Tensor:
         """The loss of each row, from fp32 or fp64 logits (batch, classes) and valid targets (batch,)."""
@@ -38,14 +50,18 @@ class TopKLoss(nn.Module):
             if len(rows) == 0:
                 losses = rows.sum(1)
             elif kept is None:
-                losses = self.per_sample(rows, labels)
+                losses = self._tempered(rows, labels)
             else:
-                losses = self.per_sample(rows.where(kept[:, None], 0.0), labels * kept).where(kept, 0.0)
+                losses = self._tempered(rows.where(kept[:, None], 0.0), labels * kept).where(kept, 0.0)
         if self.reduction == "none":
             return losses.reshape(target.shape)
         if self.reduction == "sum":
             return losses.sum()
         return losses.mean() if kept is None else losses.sum() / kept.sum()
+
+    def _tempered(self, logits: Tensor, target: Tensor) -> Tensor:
+        losses = self.per_sample(logits if self._temperature == 1 else logits / self._temperature, target)
+        return torch.expm1(-self._q * losses) / -self._q if self._q else losses
 
     def _kept(self, labels: Tensor, classes: int) -> Tensor | None:
         """Which rows count, or None if all are known to. Refuses a target out of range."""
@@ -68,6 +84,8 @@ class TopKLoss(nn.Module):
 
     def extra_repr(self) -> str:
         settings = {name: value for name, value in vars(self).items() if name[0] != "_"}
+        settings |= {"temperature": self._temperature} if self._temperature != 1 else {}
+        settings |= {"q": self._q} if self._q else {}
         return ", ".join(f"{name}={value!r}" for name, value in settings.items() if name != "training")
 
 

@@ -54,8 +54,10 @@ class ExactWSWRLoss(TopKLoss):
         *,
         reduction: str = "mean",
         ignore_index: int = -100,
+        temperature: float = 1.0,
+        q: float = 0.0,
     ) -> None:
-        super().__init__(k, reduction=reduction, ignore_index=ignore_index)
+        super().__init__(k, reduction=reduction, ignore_index=ignore_index, temperature=temperature, q=q)
         check_choice("backend", backend, BACKENDS.names)
         self.p_k = None if p_k is None else checked_p_k(p_k, k)
         self.backend = backend

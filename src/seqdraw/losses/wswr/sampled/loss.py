@@ -90,8 +90,10 @@ class WSWRLoss(TopKLoss):
         backend: str = "auto",
         reduction: str = "mean",
         ignore_index: int = -100,
+        temperature: float = 1.0,
+        q: float = 0.0,
     ) -> None:
-        super().__init__(k, reduction=reduction, ignore_index=ignore_index)
+        super().__init__(k, reduction=reduction, ignore_index=ignore_index, temperature=temperature, q=q)
         check_count("m", m)
         check_choice("reward", reward, ("learnable", "deterministic"))
         check_choice("baseline", baseline, ("paper", "unbiased", "none"))
