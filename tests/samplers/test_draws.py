@@ -103,11 +103,10 @@ def test_every_usable_anchor_gets_one_true_triplet(make, classes, scale):
     assert (labels[anchors] != labels[negatives]).all()
 
 
-def test_same_class_negatives_are_an_option():
-    labels = torch.arange(2).repeat(20)
-    anchors, positives, negatives = ASRSampler(init="random", same_class_negatives=True)(torch.randn(40, 4), labels)
-    assert (labels[anchors] == labels[negatives]).any()
-    assert (negatives != anchors).all() and (negatives != positives).all()
+def test_same_class_negatives_come_from_the_whole_batch_at_two_images_a_class():
+    sampler, labels = ASRSampler(init="random", same_class_negatives=True), torch.tensor([0, 0, 1, 1])
+    drawn = [sampler(F.normalize(torch.randn(4, 4)), labels)[2][0] for _ in range(400)]
+    assert_fits(np.bincount(drawn, minlength=4), np.ones(4))
 
 
 @pytest.mark.parametrize("make", SAMPLERS)

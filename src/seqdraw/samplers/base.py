@@ -1,12 +1,19 @@
 """What every sampler shares: each image is an anchor once, with a random positive and one negative."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from seqdraw.errors import UserError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Embeds the held-out images when called, and returns the embeddings and their labels.
+Validation = Callable[[], tuple[Tensor, Tensor]]
 
 
 class Draw(NamedTuple):
@@ -22,6 +29,7 @@ class TripletSampler(nn.Module):
     """Subclasses write `log_weights`. Like dropout, samplers draw from torch's default generator."""
 
     same_class_negatives = False
+    needs_validation = False
 
     def log_weights(self, distances: Tensor, positive_distances: Tensor, candidates: Tensor, dimensions: int) -> Tensor:
         """Unnormalised log-probabilities of the negatives, (batch, batch). Only `candidates` can be drawn."""
@@ -47,13 +55,30 @@ class TripletSampler(nn.Module):
         same_class, others = labels[:, None] == labels, anchors[:, None] != anchors
         classmates = same_class & others
         positives = _sample(torch.where(classmates, 0.0, -math.inf))
-        candidates = others & (anchors != positives[:, None]) if self.same_class_negatives else ~same_class
+        candidates = torch.ones_like(others) if self.same_class_negatives else ~same_class
 
         distances = pairwise_distances(embeddings)
         scores = self.log_weights(distances, distances.gather(1, positives[:, None]), candidates, embeddings.shape[1])
         # Masking comes first, and nothing leaves log space, so no weight can underflow to an empty row.
         negatives = _sample(scores.nan_to_num(nan=0.0, neginf=-1e30).where(candidates, -math.inf))
-        return Draw(anchors, positives, negatives, classmates.any(1) & candidates.any(1))
+        drawn = Draw(anchors, positives, negatives, classmates.any(1) & candidates.any(1))
+        self._tally(drawn, embeddings, distances, candidates)
+        return drawn
+
+    def _tally(self, drawn: Draw, embeddings: Tensor, distances: Tensor, candidates: Tensor) -> None:
+        """For a sampler that keeps statistics of its draws."""
+
+    def after_step(self, steps_done: int, total_steps: int, validation: Validation) -> dict[str, Any] | None:
+        """Called after each training step. Returns values to log. Set `needs_validation` to call `validation`."""
+        return None
+
+    def figures(self) -> dict[str, "Figure"]:
+        """Pictures of what the sampler did, by name."""
+        return {}
+
+    def summary(self) -> dict[str, float]:
+        """Numbers for a run's result, by name."""
+        return {}
 
 
 def pairwise_distances(embeddings: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """How the factors for the bins are chosen: two policy-gradient learners and two controls. All on the CPU."""
 
+import copy
 from typing import Any, NamedTuple
 
 import torch
@@ -10,8 +11,8 @@ from seqdraw.samplers.asr.histogram import BINS, FACTORS
 WIDTH = 128
 
 
-class Frozen:
-    """Keeps the histogram. The base of the other learners."""
+class Learner:
+    """Draws a factor for each bin, from a random stream of its own. Subclasses write `probabilities`."""
 
     def __init__(self, state_size: int, learning_rate: float, seed: int) -> None:
         self.generator = torch.Generator().manual_seed(seed)
@@ -22,7 +23,7 @@ class Frozen:
 
     def probabilities(self, state: Tensor) -> Tensor:
         """Of each factor, for each bin."""
-        return (torch.tensor(FACTORS) == 1).float().expand(BINS, -1)
+        raise NotImplementedError
 
     def act(self, state: Tensor) -> tuple[Tensor, float]:
         """A factor for each bin, and the mean entropy of the choice."""
@@ -37,7 +38,14 @@ class Frozen:
         self.generator.set_state(state["generator"])
 
 
-class Uniform(Frozen):
+class Frozen(Learner):
+    """Keeps the histogram."""
+
+    def probabilities(self, state: Tensor) -> Tensor:
+        return (torch.tensor(FACTORS) == 1).float().expand(BINS, -1)
+
+
+class Uniform(Learner):
     """Draws each factor uniformly."""
 
     def probabilities(self, state: Tensor) -> Tensor:
@@ -67,7 +75,9 @@ class Choice(NamedTuple):
     log_probabilities: Tensor  # per bin, when the actions were drawn
 
 
-class _Learned(Frozen):
+class PolicyGradient(Learner):
+    """Draws from a policy network, which subclasses train in `learn`."""
+
     def __init__(self, state_size: int, learning_rate: float, seed: int) -> None:
         super().__init__(state_size, learning_rate, seed)
         with torch.random.fork_rng(devices=[]):
@@ -101,7 +111,7 @@ class _Learned(Frozen):
         self.last = Choice(*state["last"]) if state["last"] else None
 
 
-class Reinforce(_Learned):
+class Reinforce(PolicyGradient):
     """The plain policy gradient, with a moving average of the rewards as its baseline."""
 
     BASELINE_RATE = 0.1
@@ -122,13 +132,58 @@ class Reinforce(_Learned):
         self.baseline = state["baseline"]
 
 
-class PPO(_Learned):
-    """The clipped objective per bin (Schulman et al., 2017), over the last few transitions.
+class PPO(PolicyGradient):
+    """The clipped objective per bin, with a value head (Schulman et al., 2017)."""
 
-    With only the newest transition the ratio would always be 1, and nothing would be clipped.
-    """
+    CLIP, DISCOUNT = 0.2, 0.99
 
-    CLIP, DISCOUNT, MEMORY = 0.2, 0.99, 5
+    def _clipped_step(
+        self, states: Tensor, actions: Tensor, old_log_probabilities: Tensor, rewards: Tensor, next_states: Tensor
+    ) -> dict[str, float]:
+        """One step on a batch of transitions."""
+        log_probabilities, values = self.policy(states)
+        errors = rewards + self.DISCOUNT * self.policy(next_states)[1].detach() - values
+        advantages = errors.detach()[:, None]
+        ratios = (_chosen(log_probabilities, actions) - old_log_probabilities).exp()
+        plain, clipped = ratios * advantages, ratios.clamp(1 - self.CLIP, 1 + self.CLIP) * advantages
+        self._descend(errors.square().mean() / 2 - torch.minimum(plain, clipped).mean())
+        return {"clipped": float((clipped < plain).float().mean())}
+
+
+class LaggedPPO(PPO):
+    """Learns from the newest transition. The ratio is to an old copy of the policy (Dou et al., Section 4)."""
+
+    REFRESH_EVERY = 3
+
+    def __init__(self, state_size: int, learning_rate: float, seed: int) -> None:
+        super().__init__(state_size, learning_rate, seed)
+        self.old_policy = copy.deepcopy(self.policy).requires_grad_(False)
+        self.updates = 0
+
+    def learn(self, reward: float, state: Tensor) -> dict[str, float]:
+        assert self.last is not None
+        states, actions = self.last.state[None], self.last.actions[None]
+        old_log_probabilities = _chosen(self.old_policy(states)[0], actions)
+        logged = self._clipped_step(states, actions, old_log_probabilities, torch.tensor([reward]), state[None])
+        self.updates += 1
+        if self.updates % self.REFRESH_EVERY == 0:
+            self.old_policy.load_state_dict(self.policy.state_dict())
+        return logged
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"old_policy": self.old_policy.state_dict(), "updates": self.updates}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        # A state from `ReplayPPO` has no old copy: go on as if it had just been refreshed.
+        self.old_policy.load_state_dict(state.get("old_policy", state["policy"]))
+        self.updates = state.get("updates", 0)
+
+
+class ReplayPPO(PPO):
+    """Learns from the last few transitions. The ratio is to the probabilities at which they were drawn."""
+
+    MEMORY = 5
 
     def __init__(self, state_size: int, learning_rate: float, seed: int) -> None:
         super().__init__(state_size, learning_rate, seed)
@@ -137,25 +192,19 @@ class PPO(_Learned):
     def learn(self, reward: float, state: Tensor) -> dict[str, float]:
         assert self.last is not None
         self.transitions = [*self.transitions, [*self.last, torch.tensor(reward), state]][-self.MEMORY :]
-        states, actions, drawn_at, rewards, next_states = map(torch.stack, zip(*self.transitions, strict=True))
-        log_probabilities, values = self.policy(states)
-        errors = rewards + self.DISCOUNT * self.policy(next_states)[1].detach() - values
-        advantages = errors.detach()[:, None]
-        ratios = (_chosen(log_probabilities, actions) - drawn_at).exp()
-        plain, clipped = ratios * advantages, ratios.clamp(1 - self.CLIP, 1 + self.CLIP) * advantages
-        self._descend(errors.square().mean() / 2 - torch.minimum(plain, clipped).mean())
-        return {"clipped": float((clipped < plain).float().mean())}
+        return self._clipped_step(*map(torch.stack, zip(*self.transitions, strict=True)))
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"transitions": self.transitions}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
-        self.transitions = state["transitions"]
+        self.transitions = state.get("transitions", [])
 
 
 def _chosen(log_probabilities: Tensor, actions: Tensor) -> Tensor:
     return log_probabilities.gather(-1, actions[..., None])[..., 0]
 
 
-LEARNERS: dict[str, type[Frozen]] = {"ppo": PPO, "reinforce": Reinforce, "frozen": Frozen, "random": Uniform}
+LEARNERS: dict[str, type[Learner]] = {"ppo": LaggedPPO, "reinforce": Reinforce, "frozen": Frozen, "random": Uniform}
+PPO_VARIANTS: dict[str, type[Learner]] = {"lagged": LaggedPPO, "replay": ReplayPPO}

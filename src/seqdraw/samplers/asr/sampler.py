@@ -3,16 +3,20 @@
 import copy
 import math
 from collections.abc import Mapping
-from typing import Any
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
 from seqdraw.errors import UserError, check_choice, check_count, check_number
 from seqdraw.samplers.asr import histogram
-from seqdraw.samplers.asr.learners import LEARNERS
+from seqdraw.samplers.asr.learners import LEARNERS, PPO_VARIANTS
 from seqdraw.samplers.asr.state import FULL_STATE_SIZE, full_state, take_reading
-from seqdraw.samplers.base import Draw, TripletSampler
+from seqdraw.samplers.base import Draw, TripletSampler, Validation
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 # The running deviation of the score's changes looks back about this many updates.
 _DEVIATION_MEMORY = 20
@@ -31,9 +35,13 @@ class ASRSampler(TripletSampler):
         reward: The change in the score over its running deviation ("normalized"), or its "sign", as in PADS.
         state: "full" is PADS's; "score" is the paper's, the score alone.
         recall_weight, nmi_weight, f1_weight: The score is this weighted mean of Recall@1, NMI and F1.
-        same_class_negatives: Lets an image of the anchor's class be the negative, as PADS does.
+        same_class_negatives: Draws the negative from the whole batch, even the anchor itself, as PADS does.
         seed: Of the policy's weights and actions.
+        ppo: "lagged" is the paper's: the newest transition, against an old copy of the policy. "replay" learns
+            from the last five transitions.
     """
+
+    needs_validation = True
 
     def __init__(
         self,
@@ -48,9 +56,11 @@ class ASRSampler(TripletSampler):
         f1_weight: float = 0.0,
         same_class_negatives: bool = False,
         seed: int = 0,
+        ppo: str = "lagged",
     ) -> None:
         super().__init__()
         check_choice("learner", learner, LEARNERS)
+        check_choice("ppo", ppo, PPO_VARIANTS)
         check_choice("init", init, histogram.INITIAL)
         check_count("interval", interval)
         check_number("learning_rate", learning_rate, above=True)
@@ -63,23 +73,58 @@ class ASRSampler(TripletSampler):
         self.interval, self.reward, self.state = interval, reward, state
         self.same_class_negatives = same_class_negatives
         self.score_weights = {"recall@1": recall_weight / total, "nmi": nmi_weight / total, "f1": f1_weight / total}
-        self.learner = LEARNERS[learner](FULL_STATE_SIZE if state == "full" else 1, learning_rate, seed)
+        build_learner = PPO_VARIANTS[ppo] if learner == "ppo" else LEARNERS[learner]
+        self.learner = build_learner(FULL_STATE_SIZE if state == "full" else 1, learning_rate, seed)
         self.log_histogram = histogram.normalised(histogram.INITIAL[init]())
         self.history: list[dict[str, Any]] = []
-        self._drawn = torch.zeros(histogram.BINS)
+        self._first_log_histogram = self.log_histogram.clone()
+        # Since the last update: the negatives in each bin; the anchors' summed total variation, and their number.
+        self._drawn, self._moved = torch.zeros(histogram.BINS), torch.zeros(2)
+
+    def _follow(self, device: torch.device) -> None:
+        """Move to the batch's device. From then on these tensors change only in place: a CUDA graph holds them."""
+        if self._drawn.device != device or self.log_histogram.device != device:
+            with torch.inference_mode(False):
+                self.log_histogram, self._first_log_histogram, self._drawn, self._moved = (
+                    held.to(device)
+                    for held in (self.log_histogram, self._first_log_histogram, self._drawn, self._moved)
+                )
 
     def log_weights(self, distances: Tensor, positive_distances: Tensor, candidates: Tensor, dimensions: int) -> Tensor:
-        # It follows the batch, and then stays there.
-        self.log_histogram = self.log_histogram.to(distances.device)
+        self._follow(distances.device)
         return self.log_histogram.take(histogram.bin_of(distances))
 
-    @torch.no_grad()
-    def draw(self, embeddings: Tensor, labels: Tensor) -> Draw:
-        drawn = super().draw(embeddings, labels)
+    def _tally(self, drawn: Draw, embeddings: Tensor, distances: Tensor, candidates: Tensor) -> None:
+        self._follow(distances.device)
         points = embeddings.float()
-        bins = histogram.bin_of((points - points[drawn.negatives]).norm(dim=1))
-        self._drawn = self._drawn.to(bins.device).index_add(0, bins, drawn.valid.float())
-        return drawn
+        counted = drawn.valid.float()
+        self._drawn.index_add_(0, histogram.bin_of((points - points[drawn.negatives]).norm(dim=1)), counted)
+        bins = histogram.bin_of(distances)
+        now, at_first = (
+            log_histogram.take(bins).where(candidates, -math.inf).softmax(1)
+            for log_histogram in (self.log_histogram, self._first_log_histogram)
+        )
+        variations = (now - at_first).abs().sum(1).where(drawn.valid, 0.0) / 2
+        self._moved.add_(torch.stack([variations, counted]).sum(1))
+
+    def after_step(self, steps_done: int, total_steps: int, validation: Validation) -> dict[str, Any] | None:
+        if steps_done % self.interval:
+            return None
+        record = self.update(*validation(), progress=steps_done / total_steps)
+        return {f"asr/{name}": value for name, value in record.items() if name != "reading"}
+
+    def figures(self) -> dict[str, "Figure"]:
+        if not self.history:
+            return {}
+        from seqdraw.samplers.asr import pictures  # matplotlib is slow to import.
+
+        return {"sampling": pictures.sampling(self.history), "reward": pictures.reward(self.history)}
+
+    def summary(self) -> dict[str, float]:
+        """`draws_moved`: the mean of `moved` over the last quarter of the updates, in percent."""
+        last_quarter = self.history[3 * len(self.history) // 4 :]
+        moved = [record["moved"] for record in last_quarter if "moved" in record]
+        return {"draws_moved": 100 * fmean(moved)} if moved else {}
 
     def update(self, embeddings: Tensor, labels: Tensor, progress: float = 0.0) -> dict[str, Any]:
         """Score held-out embeddings, reward the last action and take the next. Never pass test images.
@@ -88,6 +133,7 @@ class ASRSampler(TripletSampler):
         """
         return self.observe(take_reading(embeddings, labels), progress)
 
+    @torch.inference_mode(False)
     def observe(self, reading: Mapping[str, float], progress: float = 0.0) -> dict[str, Any]:
         """`update` from a ready-made reading, with the keys that `take_reading` gives."""
         log_histogram = self.log_histogram.cpu()
@@ -105,8 +151,11 @@ class ASRSampler(TripletSampler):
             actions, record["entropy"] = self.learner.act(state)
         log_histogram = histogram.adjusted(log_histogram, actions)
         record |= {"histogram": log_histogram.exp().tolist(), "drawn": self._drawn.tolist()}
-        self.log_histogram = log_histogram.to(self.log_histogram.device)
-        self._drawn = torch.zeros_like(self._drawn)
+        variation, anchors = self._moved.tolist()
+        record["moved"] = variation / max(anchors, 1)
+        self.log_histogram.copy_(log_histogram)
+        self._drawn.zero_()
+        self._moved.zero_()
         self.history.append(record)
         return record
 
@@ -120,9 +169,15 @@ class ASRSampler(TripletSampler):
 
     def get_extra_state(self) -> dict[str, Any]:
         own = {"log_histogram": self.log_histogram.cpu(), "drawn": self._drawn.cpu(), "history": self.history}
+        own |= {"first_log_histogram": self._first_log_histogram.cpu(), "moved": self._moved.cpu()}
         return copy.deepcopy(own | {"learner": self.learner.state_dict()})
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         state = copy.deepcopy(state)
-        self.log_histogram, self._drawn, self.history = (state["log_histogram"], state["drawn"], state["history"])
+        self.history = state["history"]
+        self.log_histogram.copy_(state["log_histogram"])
+        self._drawn.copy_(state["drawn"])
+        # States of the first release lack these two.
+        self._first_log_histogram.copy_(state.get("first_log_histogram", self._first_log_histogram))
+        self._moved.copy_(state.get("moved", torch.zeros(2)))
         self.learner.load_state_dict(state["learner"])
