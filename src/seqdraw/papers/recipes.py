@@ -1,0 +1,71 @@
+"""The locked recipes in each paper's `recipe.yaml`, and whether a run follows one."""
+
+from collections.abc import Collection, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from seqdraw.settings import IMPLIED_BY_OLDER_RUNS
+
+FOLDER = Path(__file__).parent
+METHOD_GROUPS = ("sampler", "loss")
+# Any value of these keeps a recipe. `data` is the fingerprint of the images.
+_FREE = ("seed", "tag", "trainer.eval_every", "data", "dataset.name", "loss.name", "sampler.name")
+Allowed = dict[str, list[Any]]  # by dotted key, the usual value first
+
+
+def follows_a_paper(settings: Mapping[str, Any], apart_from: Collection[str] = ()) -> bool:
+    """Whether a run's flat settings are a paper's, apart from what that paper's tables vary.
+
+    A loss or sampler with a name of its own may have any arguments.
+    """
+    dataset = settings.get("dataset.name")
+    for paper in _papers():
+        if dataset not in paper["datasets"]:
+            continue
+        allowed = _allowed(paper["settings"] | paper["datasets"][dataset], dataset)
+        free = {*_FREE, *paper["varied"], *apart_from}
+        for group in METHOD_GROUPS:
+            locked = locked_method(group, settings.get(f"{group}.name"), dataset)
+            allowed |= locked
+            free |= {key for key in settings if key.startswith(f"{group}.") and not locked}
+        if all(_holds(settings, key, allowed) for key in (allowed.keys() | settings.keys()) - free):
+            return True
+    return False
+
+
+@cache
+def locked_method(group: str, name: str | None, dataset: str | None) -> Allowed:
+    """The arguments of a loss or sampler that the papers or we ship. Empty for any other."""
+    for paper in _papers():
+        if name in paper.get(group, {}):
+            return _allowed({f"{group}.{key}": value for key, value in paper[group][name].items()}, dataset)
+    return {}
+
+
+def is_ours(name: str) -> bool:
+    """Whether this repo adds the loss or sampler to the papers'."""
+    return any(name in paper["ours"] for paper in _papers())
+
+
+def _holds(settings: Mapping[str, Any], key: str, allowed: Allowed) -> bool:
+    known = {**IMPLIED_BY_OLDER_RUNS, **settings}
+    if key not in allowed:
+        return key in IMPLIED_BY_OLDER_RUNS and settings[key] == IMPLIED_BY_OLDER_RUNS[key]
+    return key in known and known[key] in allowed[key]
+
+
+def _allowed(entries: dict[str, Any], dataset: str | None) -> Allowed:
+    def values(entry: Any) -> list[Any]:
+        if not isinstance(entry, dict):
+            return [entry]
+        return entry.get("any_of") or [entry["by_dataset"].get(dataset, entry["otherwise"])]
+
+    return {key: values(entry) for key, entry in entries.items()}
+
+
+@cache
+def _papers() -> list[dict[str, Any]]:
+    return [yaml.safe_load(path.read_text(encoding="utf-8")) for path in sorted(FOLDER.glob("*/recipe.yaml"))]
