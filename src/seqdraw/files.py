@@ -1,6 +1,7 @@
 """Writes that a kill or a full disk cannot leave half done, and text however it was saved."""
 
 import codecs
+import errno
 import json
 import os
 from collections.abc import Iterator
@@ -8,31 +9,70 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from seqdraw.errors import UserError
+
 # Of every file in a run folder. The engine writes it, and the report reads it.
 FORMAT = 1
+_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_CLOSED = (errno.EROFS, errno.EACCES, errno.EPERM, errno.ENOTDIR, errno.EEXIST, errno.EISDIR)
+
+
+class DiskError(UserError, OSError):
+    """A write that the disk refused."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
 
 
 @contextmanager
-def atomic_write(path: Path) -> Iterator[BinaryIO]:
+def writing(path: Path, key: str = "out_dir") -> Iterator[None]:
+    """Turns a full or read-only disk into a message that names `path` and the `key` that moves it."""
+    try:
+        yield
+    except DiskError:
+        raise
+    except OSError as error:
+        if error.errno in _FULL:
+            fix = f"Free some space, or set {key} to another disk."
+        elif error.errno in _CLOSED and _on_the_way(error.filename, path):
+            fix = f"Set {key} to a place that you can write to."
+        else:
+            raise
+        refusal = DiskError(f"Cannot write {path} ({error.strerror}). {fix}")
+        refusal.errno, refusal.strerror = error.errno, error.strerror
+        raise refusal from None
+
+
+def _on_the_way(failed: object, path: Path) -> bool:
+    """False for a file elsewhere, which was being read."""
+    if not isinstance(failed, str | Path):
+        return True
+    failed, folder = Path(failed).absolute(), path.absolute().parent
+    return failed.is_relative_to(folder) or folder.is_relative_to(failed)
+
+
+@contextmanager
+def atomic_write(path: Path, key: str = "out_dir") -> Iterator[BinaryIO]:
     """`path` keeps its old content until the new is whole and on disk. One writer at a time."""
     partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with writing(path, key):
+        try:
+            with partial.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
 
 
-def write_text(path: Path, text: str) -> None:
-    with atomic_write(path) as file:
+def write_text(path: Path, text: str, key: str = "out_dir") -> None:
+    with atomic_write(path, key) as file:
         file.write(text.encode())
 
 
-def write_json(path: Path, value: Any) -> None:
-    write_text(path, json.dumps(value, indent=2, allow_nan=False) + "\n")
+def write_json(path: Path, value: Any, key: str = "out_dir") -> None:
+    write_text(path, json.dumps(value, indent=2, allow_nan=False) + "\n", key)
 
 
 def read_text(path: Path) -> str:

@@ -2,14 +2,16 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+from seqdraw.data.phrases import counted, some
 
 Array = NDArray[Any]
 _FINGERPRINTED_FILES = 64
@@ -20,7 +22,7 @@ class ImageFiles:
     """Paths packed into arrays. A forked worker would copy a list of strings as it read them."""
 
     root: Path
-    names: Array  # the bytes of all paths, relative to `root`
+    names: Array  # the bytes of all paths, absolute or relative to `root`
     spans: Array  # (images, 2): where each starts and stops in `names`
     sizes: Array  # in bytes; -1 if the file is missing
     upright: bool = False  # whether to turn a photo as its EXIF tag says
@@ -44,7 +46,10 @@ class ImageFiles:
     def location(self, index: int) -> str:
         """For workers: a `Path` interns its parts, which makes a fork copy Python's table of them."""
         start, stop = self.spans[index]
-        return f"{self.root}{os.sep}{os.fsdecode(self.names[start:stop].tobytes())}"
+        return os.path.join(self.root, os.fsdecode(self.names[start:stop].tobytes()))  # noqa: PTH118
+
+    def locations(self) -> list[str]:
+        return [self.location(index) for index in range(len(self))]
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,9 @@ class Split:
         first, second = self.images, other.images
         if not (isinstance(first, ImageFiles) and isinstance(second, ImageFiles)):
             return Split(np.concatenate([np.asarray(first), np.asarray(second)]), labels)
+        if first.root != second.root:
+            absolute = replace(second, root=second.root.absolute()).locations()
+            second = ImageFiles.pack(first.root, absolute, second.sizes)
         names = np.concatenate([first.names, second.names])
         spans = np.concatenate([first.spans, second.spans + len(first.names)])
         sizes = np.concatenate([first.sizes, second.sizes])
@@ -79,6 +87,26 @@ class ImageData:
     superclasses: Array | None = None  # of each class
     official_sizes: tuple[int, int] | None = None
     skipped: int = 0  # broken files that were left out
+    class_names: tuple[str, ...] | None = None  # by label
+    notes: tuple[str, ...] = ()  # what was left out and why, a line each
+    origins: tuple[str, str] | None = None  # where the training and the test images came from
+    # How version 0.1 read the same files, if otherwise. Only for runs that it began, which keep their data.
+    earlier: Callable[[], Iterable["ImageData"]] | None = field(default=None, repr=False, compare=False)
+
+    def summary(self) -> str:
+        """What was read, and what was left out."""
+        lines = []
+        origins = [f", from {origin}" for origin in self.origins] if self.origins else ["", ""]
+        for title, split, origin in zip(("Train", "Test"), (self.train, self.test), origins, strict=True):
+            sizes = np.unique(split.labels, return_counts=True)[1]
+            each = " to ".join(f"{size:,}" for size in sorted({sizes.min(), sizes.max()})) if len(sizes) else "0"
+            classes = counted(len(sizes), "class", "classes")
+            lines.append(f"{title}: {counted(len(split), 'image')} of {classes} ({each} each){origin}")
+        if self.class_names:
+            lines.append(f"Classes: {some(self.class_names, 12)}")
+        if self.partial and self.official_sizes:
+            lines.append("The official data set has {:,} training and {:,} test images.".format(*self.official_sizes))
+        return "\n".join([*lines, *self.notes])
 
     @property
     def partial(self) -> bool:
@@ -86,7 +114,10 @@ class ImageData:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A digest of the labels and pixels. Files count by their sizes, and a sample of them by content."""
+        """A digest of the labels and pixels. Files count by their sizes, and a sample of them by content.
+
+        It names runs. `seqdraw.data.changes.checksum` also tells apart files of equal size.
+        """
         digest = hashlib.sha256()
         for split in (self.train, self.test):
             digest.update(split.labels.astype("<i8").tobytes())
@@ -99,9 +130,10 @@ class ImageData:
         return digest.hexdigest()[:16]
 
 
-def file_digest(path: Path) -> bytes:
+def file_digest(path: Path | str) -> bytes:
     """Empty for a file that cannot be read: decoding it gives the error."""
     try:
-        return hashlib.sha256(path.read_bytes()).digest()
-    except OSError:
+        with open(path, "rb") as file:  # noqa: PTH123  A million Path objects are slow.
+            return hashlib.sha256(file.read()).digest()
+    except (OSError, ValueError):
         return b""
