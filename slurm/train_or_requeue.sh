@@ -8,8 +8,9 @@ if [ ! -d "$code" ]; then
   mv "$code.partial" "$code" || exit
 fi
 
-# Some versions of SLURM do not hand --cpus-per-task on to srun.
-srun --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" "${PYTHON:-python}" "$code/train.py" "$@"
+# Some versions of SLURM do not hand --cpus-per-task on to srun. --wait ends the ranks that outlive a failed one;
+# --kill-on-bad-exit would also kill those that are still stopping, and hide their status 75.
+srun --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" --wait=120 "${PYTHON:-python}" "$code/train.py" "$@"
 status=$?
 
 # 75: saved after the time-limit signal. 140: that signal came before training began.

@@ -1,11 +1,15 @@
+import os
 import signal
+import socket
 import subprocess
 import sys
 
 import psutil
+import pytest
 import torch
 
 from seqdraw.engine import ranks
+from seqdraw.errors import UserError
 from seqdraw.tasks.runtime import Runtime
 from tests.engine import two_ranks
 from tests.running import TINY, checkpoint_of, history_of, only_run, result_of, start, train, wait_for
@@ -25,7 +29,7 @@ def test_two_ranks_give_one_processs_gradients_and_accuracy(tmp_path):
 
 
 def test_ranks_agree_to_stop_and_the_run_resumes_on_one_device(tmp_path):
-    arguments = [*TINY, "trainer.epochs=15"]
+    arguments = [*TINY, "trainer.epochs=15", "trainer.checkpoint_minutes=0.001"]
     with start(tmp_path, *arguments, launcher=TORCHRUN) as process:
         wait_for(lambda: list(tmp_path.glob("*/checkpoint.pt")))
         (second,) = (child for child in psutil.Process(process.pid).children() if child.environ()["RANK"] == "1")
@@ -52,3 +56,37 @@ def test_only_srun_makes_slurm_tasks_ranks(monkeypatch):
     assert ranks.place() == (0, 0, 1)
     monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "8")
     assert ranks.place() == (5, 1, 8)
+
+
+@pytest.mark.parametrize(("task", "world_size"), [("unknown", 1), ("a shell", 1), ("this", 4), ("a wrapper", 4)])
+def test_a_command_typed_in_the_shell_of_srun_trains_alone(monkeypatch, task, world_size):
+    """A wrapper with no terminal is the task of another srun, which was typed in that shell."""
+    for name, value in {"PROCID": 0, "LOCALID": 0, "STEP_NUM_TASKS": 4, "PTY_PORT": 40000}.items():
+        monkeypatch.setenv(f"SLURM_{name}", str(value))
+    terminal = os.openpty()
+    with subprocess.Popen(["sleep", "60"], stdin=terminal[1] if task == "a shell" else subprocess.PIPE) as process:
+        if task != "unknown":
+            monkeypatch.setenv("SLURM_TASK_PID", str(os.getpid() if task == "this" else process.pid))
+        place = ranks.place()
+        process.kill()
+    for descriptor in terminal:
+        os.close(descriptor)
+    assert place == (0, 0, world_size)
+
+
+@pytest.mark.parametrize(("address", "warnings"), [("127.0.1.1", 1), ("192.0.2.7", 0)])
+def test_nodes_that_cannot_reach_each_other_are_told_to_name_the_interface(monkeypatch, address, warnings):
+    def refuse(*arguments, **keywords):
+        raise RuntimeError("Gloo connectFullMesh failed: Connection refused\nframe #0")
+
+    place = {"RANK": 1, "LOCAL_RANK": 0, "WORLD_SIZE": 2, "LOCAL_WORLD_SIZE": 1}
+    for name, value in (place | {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": 9}).items():
+        monkeypatch.setenv(name, str(value))
+    monkeypatch.delenv("GLOO_SOCKET_IFNAME", raising=False)
+    monkeypatch.setattr(socket, "gethostbyname", lambda name: address)
+    monkeypatch.setattr(torch.distributed, "init_process_group", refuse)
+    monkeypatch.setattr(ranks.log, "error", lambda text, *values: said.append(text % values))
+    said = []
+    with pytest.raises(UserError, match=r"^.*Connection refused.*GLOO_SOCKET_IFNAME.*$"):
+        ranks.join(torch.device("cpu"))
+    assert ["loopback" in line and "GLOO_SOCKET_IFNAME" in line for line in said] == [True] * warnings

@@ -5,6 +5,7 @@ import math
 import os
 import platform
 import re
+import warnings
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,8 +13,13 @@ import torch
 
 from seqdraw.errors import UserError
 
+_CUDA_12_BUILD = "torch==2.10.0 torchvision==0.25.0"
+_NVIDIA_DRIVER = Path("/dev/nvidiactl")
+
 
 def choose_device(name: str, local_rank: int = 0) -> torch.device:
+    if name == "auto" or name.startswith("cuda"):
+        _refuse_to_waste_a_gpu()
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
     if not re.fullmatch(r"cpu|mps|cuda(:\d+)?", name):
@@ -32,17 +38,45 @@ def choose_device(name: str, local_rank: int = 0) -> torch.device:
     return device
 
 
+def _was_given_a_gpu() -> bool:
+    if os.environ.get("SLURM_JOB_GPUS") or os.environ.get("SLURM_STEP_GPUS"):
+        return True
+    if os.environ.get("SLURM_GPUS_ON_NODE", "0") not in ("", "0"):
+        return True
+    # Other schedulers set only this. So does a command that was pasted on a laptop, which has no driver.
+    return not _gpus_are_hidden("") and ("SLURM_JOB_ID" in os.environ or _NVIDIA_DRIVER.exists())
+
+
+def _gpus_are_hidden(if_unset: str) -> bool:
+    return os.environ.get("CUDA_VISIBLE_DEVICES", if_unset) in ("", "-1", "NoDevFiles")
+
+
+def _refuse_to_waste_a_gpu() -> None:
+    """With an old driver or a CPU build, torch only warns, and the run would take days on the CPU."""
+    if not _was_given_a_gpu():
+        return
+    with warnings.catch_warnings(record=True) as complaints:
+        warnings.simplefilter("always")
+        if torch.cuda.is_available():
+            return
+    fix = f"Run `pip install --force-reinstall {_CUDA_12_BUILD}`, which serves any driver for CUDA 12"
+    if torch.version.cuda is None and torch.version.hip is None:
+        cause = f"torch {torch.__version__} is built without CUDA"
+    elif _gpus_are_hidden("0"):
+        cause, fix = "CUDA_VISIBLE_DEVICES hides it", "Leave that variable to the scheduler"
+    else:
+        said = f" ({' '.join(str(complaints[0].message).split()).partition('. ')[0]})" if complaints else ""
+        cause = f"torch {torch.__version__} cannot start CUDA {torch.version.cuda} on this node's driver{said}"
+    raise UserError(f"This job was given a GPU, but {cause}. {fix}, or use trainer.device=cpu.")
+
+
 def check_kernels(capability: tuple[int, int], architectures: list[str]) -> None:
     """A binary runs on later GPUs of its major version, and PTX on any later GPU."""
     built = [(kind, divmod(int(number), 10)) for kind, number in re.findall(r"(sm|compute)_(\d+)", str(architectures))]
     if built and not any(
         level <= capability and (kind == "compute" or level[0] == capability[0]) for kind, level in built
     ):
-        fix = (
-            "For a V100, run `pip install torch==2.10.0 torchvision==0.25.0`"
-            if capability < (7, 5)
-            else "Upgrade torch"
-        )
+        fix = f"For a V100, run `pip install {_CUDA_12_BUILD}`" if capability < (7, 5) else "Upgrade torch"
         raise UserError(
             f"torch {torch.__version__} has no kernels for this GPU (compute capability "
             f"{capability[0]}.{capability[1]}). {fix}, or use trainer.device=cpu."
@@ -64,7 +98,9 @@ def allocated_cpus() -> int:
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     cpus = min(cpus, _container_cpus() or cpus)
     cpus = min(cpus, int(os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE") or cpus))
-    return max(1, cpus // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+    # The ranks of torchrun, and the runs that a launcher starts side by side.
+    sharers = int(os.environ.get("LOCAL_WORLD_SIZE", 1)) * int(os.environ.get("SEQDRAW_RUNS_SHARING_CPUS", 1))
+    return max(1, cpus // sharers)
 
 
 def _container_cpus() -> int | None:

@@ -1,10 +1,15 @@
 """Joins the processes of one run, under torchrun or srun, and lets them agree."""
 
 import atexit
+import logging
 import os
+import socket
 import subprocess
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
+from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import torch
@@ -12,7 +17,9 @@ import torch.distributed as dist
 
 from seqdraw.errors import UserError
 
+log = logging.getLogger(__name__)
 Value = TypeVar("Value")
+_NAME_THE_NETWORK = "Set GLOO_SOCKET_IFNAME to the network interface between the nodes, such as eth0 or ib0."
 
 
 class Place(NamedTuple):
@@ -22,11 +29,28 @@ class Place(NamedTuple):
 
 
 def place() -> Place:
+    if under_torchrun := _read_place("RANK", "LOCAL_RANK", "WORLD_SIZE"):
+        return under_torchrun
     # SLURM sets the step's task count only under srun, so a plain `python` in a batch script runs alone.
-    for names in (("RANK", "LOCAL_RANK", "WORLD_SIZE"), ("SLURM_PROCID", "SLURM_LOCALID", "SLURM_STEP_NUM_TASKS")):
-        if all(name in os.environ for name in names):
-            return Place(*(int(os.environ[name]) for name in names))
-    return Place()
+    under_srun = _read_place("SLURM_PROCID", "SLURM_LOCALID", "SLURM_STEP_NUM_TASKS")
+    return under_srun if under_srun and not _typed_in_sruns_shell() else Place()
+
+
+def _read_place(*names: str) -> Place | None:
+    return Place(*(int(os.environ[name]) for name in names)) if all(name in os.environ for name in names) else None
+
+
+def _typed_in_sruns_shell() -> bool:
+    """`srun -n4 --pty bash` counts four tasks, but only the first has a shell, so no peer will come."""
+    if "SLURM_PTY_PORT" not in os.environ or os.environ["SLURM_PROCID"] != "0":
+        return False
+    task = os.environ.get("SLURM_TASK_PID", "")
+    if task == str(os.getpid()):  # `srun --pty python train.py` starts every rank.
+        return False
+    # An srun or sbatch that was typed in such a shell inherits its variables, but not its terminal.
+    with suppress(OSError):
+        return Path(f"/proc/{task}/fd/0").readlink().is_relative_to("/dev/pts")
+    return True
 
 
 def join(device: torch.device) -> None:
@@ -42,8 +66,49 @@ def join(device: torch.device) -> None:
     os.environ.setdefault("MASTER_PORT", str(15_000 + (job + 1009 * step) % 15_000))
     # Flags go through gloo, so that agreeing on one never stalls a GPU.
     backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
-    dist.init_process_group(backend, rank=rank, world_size=world_size, timeout=timedelta(hours=1))
+    if _spans_nodes(world_size) and "GLOO_SOCKET_IFNAME" not in os.environ and _name_resolves_to_loopback():
+        # An error, so that every rank prints it. Not a refusal, since all the "nodes" may be this machine.
+        log.error(
+            "%s resolves to a loopback address, which other nodes cannot reach. %s",
+            socket.gethostname(),
+            _NAME_THE_NETWORK,
+        )
+    try:
+        dist.init_process_group(backend, rank=rank, world_size=world_size, timeout=timedelta(hours=1))
+    except RuntimeError as error:
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        meeting = f"{os.environ['MASTER_ADDR']}:{os.environ['MASTER_PORT']}"
+        raise UserError(
+            f"Rank {rank} could not join the others at {meeting} ({cause}). "
+            f"Check MASTER_ADDR and MASTER_PORT. {_NAME_THE_NETWORK}"
+        ) from None
     atexit.register(dist.destroy_process_group)
+
+
+def _spans_nodes(world_size: int) -> bool:
+    if "LOCAL_WORLD_SIZE" in os.environ:
+        return int(os.environ["LOCAL_WORLD_SIZE"]) < world_size
+    return int(os.environ.get("SLURM_STEP_NUM_NODES", 1)) > 1
+
+
+def _name_resolves_to_loopback() -> bool:
+    """gloo offers its peers the address of this node's name, or loopback if the name has none."""
+    try:
+        return socket.gethostbyname(socket.gethostname()).startswith("127.")
+    except OSError:
+        return True
+
+
+def abort_if_joined() -> None:
+    """For a rank whose run has failed, once it has said why: exits, which the others notice at their next step.
+
+    It cannot go on to another run, since it is out of step. Nor can it exit in order: closing the group waits for
+    peers that are waiting for this rank.
+    """
+    if dist.is_initialized():
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(1)
 
 
 def largest(value: int) -> int:
