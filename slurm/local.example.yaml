@@ -7,4 +7,4 @@ slurm_a100:
   partition: gpu-large
   constraint: null
   gpus_per_node: null
-  gres: gpu:a100:1
+  gres: gpu:a100:1 # with several tasks a node, the count rises to one for each

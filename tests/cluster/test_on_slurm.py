@@ -1,12 +1,17 @@
 """On a real SLURM with two free CPUs and no GPUs: `scripts/test.sh -m slurm -n 0`."""
 
 import os
+import pty
+import shlex
 import shutil
 import subprocess
 import sys
+import time
 
 import pytest
 
+from tests.cluster.sweeping import await_event, in_background, outcomes
+from tests.cluster.toy import story
 from tests.running import ROOT, TINY, assert_same_ending, only_run, result_of, run_folders, start, train, wait_for
 
 pytestmark = [pytest.mark.slurm, pytest.mark.skipif(not shutil.which("sbatch"), reason="needs SLURM")]
@@ -65,8 +70,66 @@ def test_jobs_that_reach_their_time_limit_are_requeued_and_end_like_an_unbroken_
 
 
 def test_the_multinode_template_requeues_on_the_signal(tmp_path):
-    job = submit("multinode", tmp_path, ["--nodes=1", "--ntasks-per-node=2"], [*TINY, "trainer.epochs=40"])
+    arguments = [*TINY, "trainer.epochs=40", "trainer.checkpoint_minutes=0.01"]
+    job = submit("multinode", tmp_path, ["--nodes=1", "--ntasks-per-node=2"], arguments)
     wait_for(lambda: list(tmp_path.glob("*/checkpoint.pt")), 300)
     subprocess.run(["scancel", "--signal=USR2", job], check=True)
+    hurry(job)
     wait_for(lambda: list(tmp_path.glob("*/result.json")), 600)
     assert [stretch["devices"] for stretch in stretches(only_run(tmp_path))] == [2, 2]
+
+
+def job_of(out_dir):
+    wait_for(lambda: list(out_dir.glob(".slurm/*/*_submitted.pkl")))
+    return next(out_dir.glob(".slurm/*/*_submitted.pkl")).parent.name
+
+
+def hurry(job):
+    """SLURM holds a requeued job back for two minutes."""
+    state = ["squeue", "--noheader", f"--jobs={job}", "--format=%T"]
+    wait_for(lambda: time.sleep(0.5) or subprocess.check_output(state, text=True).strip() == "PENDING")
+    subprocess.run(["scontrol", "update", f"JobId={job}", "StartTime=now"], check=True)
+
+
+def test_a_packed_job_survives_a_requeue_with_the_same_bits(tmp_path):
+    runs = ["-m", *TINY, "loss=wswr", "trainer.epochs=40", "trainer.eval_every=20", "seed=0,1"]
+    packed = ["hydra/launcher=slurm_v100", "runs_per_gpu=2", "trainer.checkpoint_minutes=0.01", *NO_GPU]
+    with start(tmp_path / "packed", *runs, *packed) as process:
+        job = job_of(tmp_path / "packed")
+        wait_for(lambda: len(list(tmp_path.glob("packed/*/checkpoint.pt"))) == 2, 300)
+        subprocess.run(["scancel", "--signal=USR2", job], check=True)
+        hurry(job)
+        output = process.communicate(timeout=900)[0]
+    assert process.returncode == 0 and output.count(f"Job {job} was requeued") == 1, output
+    assert train(tmp_path / "whole", *runs) == 0
+    pairs = list(zip(run_folders(tmp_path / "packed"), run_folders(tmp_path / "whole"), strict=True))
+    assert [len(stretches(requeued)) for requeued, _ in pairs] == [2, 2]
+    for requeued, whole in pairs:
+        assert_same_ending(requeued, whole)
+
+
+def test_a_cancelled_job_saves_and_is_noticed_and_a_task_has_its_cpus(launcher, out):
+    made = launcher("hydra/launcher=slurm_v100", *NO_GPU, "hydra.launcher.cpus_per_task=2")
+    result = in_background(made.sweep, "waits")
+    await_event(out, "began", "waits")
+    step = subprocess.check_output(["scontrol", "show", "step", f"{job_of(out)}.0"], text=True)
+    subprocess.run(["scancel", job_of(out)], check=True)
+    (error,) = outcomes(result())
+    assert " CPUs=2 " in step and "is CANCELLED" in error and "saved" in story(out, "waits")
+
+
+def test_a_failed_rank_ends_its_job_in_an_array_under_an_odd_path(launcher, tmp_path):
+    folder = str(tmp_path / "it's #1: a $HOME").replace("'", "\\'")
+    made = launcher("hydra/launcher=slurm_v100", *NO_GPU, "hydra.launcher.tasks_per_node=2", f"out_dir='{folder}'")
+    assert outcomes(in_background(made.sweep, "second_rank_raises", "quick")()) == ["ValueError: no good", 1]
+
+
+def test_a_command_typed_in_the_shell_of_srun_trains_alone(tmp_path):
+    ours, theirs = pty.openpty()
+    os.write(
+        ours,
+        f"{shlex.join([sys.executable, 'train.py', f'out_dir={tmp_path}', *TINY])} >{tmp_path}/log 2>&1; exit\n".encode(),
+    )
+    command = ["srun", "--ntasks=2", "--time=5", "--pty", "bash", "--norc"]
+    subprocess.run(command, cwd=ROOT, stdin=theirs, stdout=theirs, stderr=theirs, timeout=300, check=True)
+    assert [stretch["devices"] for stretch in stretches(only_run(tmp_path))] == [1]

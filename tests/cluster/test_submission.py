@@ -1,39 +1,53 @@
 """What is handed to SLURM, seen through a stand-in for sbatch that refuses it."""
 
-import os
+import contextlib
 import shutil
 
 import pytest
 
-from seqdraw.cli import cluster
-from seqdraw.cli.composer import config_dir
+from seqdraw.cluster import snapshot
+from seqdraw.errors import UserError
+from seqdraw.settings import config_dir
 from tests.running import ROOT, TINY, python, run_folders, train
+
+PRESET = "hydra/launcher=slurm_v100"
 
 
 @pytest.fixture
-def submitted(tmp_path, monkeypatch):
-    (tmp_path / "slurm").mkdir()
-    (tmp_path / "slurm" / "local.yaml").touch()
-    for name in ("sbatch", "srun"):
-        (tmp_path / name).write_text(f'#!/bin/sh\ncp "$1" {tmp_path}/script\necho invalid account >&2\nexit 1\n')
-        (tmp_path / name).chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-    monkeypatch.chdir(tmp_path)
+def submitted(slurm, tmp_path):
+    (slurm / "refuse").touch()
 
     def submit(*arguments):
         assert train(tmp_path / "runs", "-m", *TINY, *arguments) == 2
-        return (tmp_path / "script").read_text().splitlines()
+        return (slurm / "script").read_text().splitlines()
+
+    return submit
+
+
+@pytest.fixture
+def flags(slurm, launcher):
+    """Of the toy program's batch script."""
+    (slurm / "refuse").touch()
+
+    def submit(*overrides, site=""):
+        (slurm.parent / "slurm" / "local.yaml").write_text(site)
+        with pytest.raises(UserError, match=r"^SLURM refused the jobs: .*invalid account.*$"):
+            launcher(PRESET, *overrides).sweep("quick")
+        lines = (slurm / "script").read_text().splitlines()
+        return {line.removeprefix("#SBATCH --") for line in lines if line.startswith("#SBATCH")}
 
     return submit
 
 
 def test_a_preset_is_a_capped_array_that_requeues_and_skips_what_is_done(submitted, tmp_path, capsys):
     train(tmp_path / "runs", *TINY)
+    capsys.readouterr()
     script = submitted("seed=0,1,2,3", "hydra/launcher=slurm_v100", "hydra.launcher.array_parallelism=2")
     flags = ["array=0-2%2", "requeue", "signal=USR2@300", "constraint=v100", "gpus-per-node=1"]
     assert {f"#SBATCH --{flag}" for flag in flags} <= set(script)
     assert any(line.startswith(f"export PYTHONPATH={tmp_path}/runs/.snapshots/") for line in script)
-    assert "invalid account" in capsys.readouterr().err and len(run_folders(tmp_path / "runs")) == 1
+    (refusal,) = capsys.readouterr().err.splitlines()
+    assert "invalid account" in refusal and len(run_folders(tmp_path / "runs")) == 1
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -54,15 +68,87 @@ def test_a_bad_site_file_is_named(submitted, tmp_path, capsys, text):
     assert "slurm/local.yaml" in line
 
 
-def test_a_snapshot_keeps_the_code_and_configs_as_they_were(tmp_path):
+def test_a_table_is_packed_into_fewer_jobs(submitted):
+    assert "#SBATCH --array=0-2%3" in submitted("seed=0,1,2,3,4", PRESET, "runs_per_gpu=2")
+
+
+def test_hydras_own_slurm_launcher_submits(submitted, slurm, tmp_path):
+    with contextlib.suppress(Exception):  # Its refusal is submitit's own.
+        train(tmp_path / "runs", "-m", *TINY, "hydra/launcher=submitit_slurm", "hydra.launcher.partition=short")
+    assert "#SBATCH --partition=short" in (slurm / "script").read_text()
+
+
+@pytest.mark.parametrize(
+    ("asked", "given"),
+    [
+        ("gpu:a100:1", "gpu:a100:4"),
+        ("gpu", "gpu:4"),
+        ("gpu:1", "gpu:4"),
+        ("gpu:2080ti", "gpu:2080ti:4"),
+        ("scratch:10,gpu:v100:2", "scratch:10,gpu:v100:4"),
+        ("gpu:8", "gpu:8"),
+        ("gpumem:1", "gpumem:1"),
+    ],
+)
+def test_each_task_gets_a_gpu_where_gres_names_them(flags, asked, given):
+    assert f"gres={given}" in flags("hydra.launcher.tasks_per_node=4", site=f"gres: {asked}\ngpus_per_node: null")
+
+
+def test_the_site_file_reaches_the_keys_that_follow_from_it(flags, launcher):
+    assert {"gpus-per-node=4", "ntasks-per-node=4"} <= flags(site="tasks_per_node: 4\nnodes: 2")
+    assert launcher(PRESET).devices_per_run == 8
+
+
+def test_the_site_file_sets_switches_and_a_typed_one_wins(flags):
+    site = "additional_parameters: {exclusive: true, requeue: false, mail-type: END, nice: 5}"
+    given = flags("+hydra.launcher.additional_parameters.nice=9", site=site)
+    assert {"exclusive", "mail-type=END", "nice=9"} <= given and not any("requeue" in flag for flag in given)
+
+
+def test_a_typed_runs_per_gpu_wins_over_the_site_file(launcher, slurm, monkeypatch):
+    (slurm.parent / "slurm" / "local.yaml").write_text("slurm_v100: {runs_per_gpu: 3}")
+    monkeypatch.setenv("PATH", "")  # A dry run sets a launcher up where there may be no SLURM.
+    typed = ([], ["runs_per_gpu=2"], ["runs_per_gpu=2", "hydra.launcher.runs_per_gpu=1"])
+    assert [launcher(PRESET, *overrides).runs_per_gpu for overrides in typed] == [3, 2, 1]
+    with pytest.raises(UserError, match="slurm_v100 needs sbatch"):
+        launcher(PRESET).sweep("quick")
+
+
+@pytest.mark.parametrize(
+    ("overrides", "named"),
+    [
+        (["runs_per_gpu=0"], "runs_per_gpu=0"),
+        (["runs_per_gpu=2", "hydra.launcher.tasks_per_node=2"], "one or the other"),
+        (["+hydra.launcher.partiton=gpu"], "partiton"),
+        (["out_dir='top5%'"], "Set out_dir"),
+        (["out_dir='at%j'"], "Set out_dir"),
+        (["out_dir='a\ntouch made'"], "Set out_dir"),
+        (["hydra.launcher.comment='a\ntouch made'"], "comment"),
+        (["+hydra.launcher.additional_parameters.wckey='a\ntouch made'"], "wckey"),
+    ],
+)
+def test_what_slurm_would_misread_is_refused_in_a_line(launcher, slurm, overrides, named):
+    with pytest.raises(UserError, match=named) as refusal:
+        launcher(PRESET, *overrides).sweep("quick")
+    assert "\n" not in str(refusal.value) and not (slurm / "script").exists()
+
+
+def test_a_snapshot_keeps_the_code_and_configs_as_they_were(tmp_path, monkeypatch):
     configs = shutil.copytree(config_dir(), tmp_path / "configs")
-    folder = cluster.snapshot(tmp_path, configs, None)
-    assert cluster.snapshot(tmp_path, configs, None) == folder
+    monkeypatch.setattr(snapshot, "config_dir", lambda: configs)
+    folder = snapshot.snapshot(tmp_path)
+    assert snapshot.snapshot(tmp_path) == folder
     (configs / "loss" / "wswr.yaml").write_text("edited: [")
-    assert cluster.snapshot(tmp_path, configs, None) != folder
-    code = "from seqdraw.cli.composer import config_dir as at; print((at() / 'loss/wswr.yaml').read_text(), at())"
+    assert snapshot.snapshot(tmp_path) != folder
+    code = "from seqdraw.settings import config_dir as at; print((at() / 'loss/wswr.yaml').read_text(), at())"
     printed = python(code, PYTHONPATH=str(folder))
     assert "m: 100" in printed and str(folder) in printed
+    assert (folder / "hydra_plugins" / "seqdraw_launchers.py").is_file()
+
+
+def test_other_hydra_programs_do_not_pay_for_the_launchers():
+    code = "import sys, hydra_plugins.seqdraw_launchers; print({'torch', 'seqdraw', 'submitit'} & set(sys.modules))"
+    assert python(code, PYTHONPATH=str(ROOT / "src")) == "set()\n"
 
 
 def test_fetch_prepares_data_and_weights_and_trains_nothing(tmp_path, monkeypatch):

@@ -1,6 +1,6 @@
 # One GPU per task. Put your partition and account, and anything else that differs, in slurm/local.yaml.
 defaults:
-  - submitit_slurm
+  - seqdraw_slurm # the keys of Hydra's submitit_slurm, and runs_per_gpu
 
 name: seqdraw
 submitit_folder: ${hydra.sweep.dir}/.slurm/%j

@@ -3,10 +3,11 @@
 import signal
 import threading
 import time
+from collections.abc import Callable
 from types import FrameType
 from typing import Any, Self
 
-_NAMES = ("SIGINT", "SIGTERM", "SIGUSR1", "SIGUSR2")
+STOPPING = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR1", "SIGUSR2") if hasattr(signal, name)]
 _REQUEUE_SECONDS = 120
 
 
@@ -19,13 +20,14 @@ class Stopped(BaseException):
 
 
 class DeferredSignals:
-    def __init__(self) -> None:
+    def __init__(self, on_arrival: Callable[[int], object] | None = None) -> None:
         self.pending = 0
+        self._on_arrival = on_arrival
         self._previous: dict[int, Any] = {}
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
-            for number in (getattr(signal, name) for name in _NAMES if hasattr(signal, name)):
+            for number in STOPPING:
                 self._previous[number] = signal.signal(number, self._note)
         return self
 
@@ -39,6 +41,8 @@ class DeferredSignals:
         # Pre-emption sends SIGTERM and the request to requeue together; the request must not be lost.
         if number != signal.SIGTERM or not self.pending:
             self.pending = number
+        if self._on_arrival:
+            self._on_arrival(number)
 
     def deliver(self, number: int, is_main: bool) -> None:
         """Call the handler that was there before, such as submitit's, or else stop.
