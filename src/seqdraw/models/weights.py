@@ -1,16 +1,33 @@
 """Loads a network's weights from a file, without running code from it."""
 
 import logging
+import re
+import zipfile
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 import safetensors.torch
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from seqdraw.errors import UserError
 
 log = logging.getLogger(__name__)
+# Where training scripts keep the network: ours and torchvision's, timm's and Lightning's, and the tutorials'.
+_ENTRIES = ("model", "state_dict", "model_state_dict", "model_state", "net", "state_dict_ema", "model_ema")
+# What a distributed wrapper, our embedder and a Lightning module put before each name.
+_WRAPPER = re.compile(r"(module|backbone|model|net)\.")
+
+
+class _Unread:
+    """Stands in for each class and function that a file names, such as those of a script's arguments."""
+
+    def __init__(self, *arguments: object) -> None:
+        pass
+
+    def __setstate__(self, state: object) -> None:
+        pass
 
 
 def is_weights_file(weights: str) -> bool:
@@ -19,23 +36,13 @@ def is_weights_file(weights: str) -> bool:
 
 
 def load_weights(model: nn.Module, file: str, head: str | tuple[str, ...]) -> None:
-    """Reads safetensors, a state dict or a run's checkpoint. A `head` that does not fit stays as it is."""
+    """Reads safetensors, a state dict or a checkpoint. A `head` that does not fit stays as it is."""
     path = Path(file).expanduser()
     if not path.is_file():
         raise UserError(f"There is no weights file {path.absolute()}. Correct model.weights.")
-    try:
-        if path.suffix == ".safetensors":
-            state: Any = safetensors.torch.load_file(path)
-        else:
-            state = torch.load(path, map_location="cpu", weights_only=True)
-        state = state.get("model", state.get("state_dict", state))
-        state = {name.removeprefix("module.").removeprefix("backbone."): value for name, value in state.items()}
-        shapes = {name: value.shape for name, value in state.items()}
-    except Exception as error:  # Each format fails in its own way.
-        raise UserError(
-            f"{path} is damaged or holds more than tensors ({type(error).__name__}). Save a plain state dict."
-        ) from None
     own = model.state_dict()
+    state = _unwrapped(_read_tensors(path), own)
+    shapes = {name: value.shape for name, value in state.items()}
     unfit = [name for name in own if shapes.get(name) != own[name].shape and "num_batches_tracked" not in name]
     heads = tuple(f"{name}." for name in ([head] if isinstance(head, str) else head))
     if wrong := [name for name in [*unfit, *(state.keys() - own.keys())] if not name.startswith(heads)]:
@@ -43,3 +50,41 @@ def load_weights(model: nn.Module, file: str, head: str | tuple[str, ...]) -> No
     if unfit:
         log.info("%s has no head of this size, so the head starts afresh.", path)
     model.load_state_dict({name: state[name] for name in own if name in state and name not in unfit}, strict=False)
+
+
+def _read_tensors(path: Path) -> Mapping[str, Tensor]:
+    try:
+        stored = safetensors.torch.load_file(path) if path.suffix == ".safetensors" else _unpickled(path)
+        state = next((stored[entry] for entry in _ENTRIES if isinstance(stored.get(entry), Mapping)), stored)
+        if not all(isinstance(name, str) and isinstance(value, Tensor) for name, value in state.items()):
+            raise TypeError
+    except Exception as error:  # Each format fails in its own way.
+        raise UserError(
+            f"{path} is damaged or holds more than tensors ({type(error).__name__}). Save a plain state dict."
+        ) from None
+    if any(stored.get(entry, state) is not state for entry in ("state_dict_ema", "model_ema")):
+        log.info("%s also has averaged (EMA) weights. The plain ones are used.", path)
+    return state
+
+
+def _unpickled(path: Path) -> Any:
+    # Only torch's zip format can be asked what it names.
+    named = (
+        torch.serialization.get_unsafe_globals_in_checkpoint(path)
+        if zipfile.is_zipfile(path)
+        else ["argparse.Namespace"]
+    )
+    with torch.serialization.safe_globals([(_Unread, name) for name in named]):
+        return torch.load(path, map_location="cpu", weights_only=True)
+
+
+def _unwrapped(state: Mapping[str, Tensor], own: Collection[str]) -> dict[str, Tensor]:
+    """Without the wrappers' names. `torch.compile` adds its own at any depth."""
+
+    def plain(name: str) -> str:
+        name = name.replace("_orig_mod.", "")
+        while name not in own and (wrapper := _WRAPPER.match(name)):
+            name = name[wrapper.end() :]
+        return name
+
+    return {plain(name): value for name, value in state.items()}
