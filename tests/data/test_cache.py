@@ -1,7 +1,10 @@
+import errno
 import io
 import multiprocessing
+import shutil
 import tarfile
 import time
+import zipfile
 
 import numpy as np
 import pytest
@@ -9,6 +12,7 @@ import pytest
 from seqdraw.data.cache import cached_arrays, cached_folder
 from seqdraw.data.sources import unpacked
 from seqdraw.errors import UserError
+from seqdraw.files import write_text
 from tests.data import trees
 
 
@@ -69,3 +73,75 @@ def test_an_archive_cannot_write_outside_its_folder(tmp_path):
     with pytest.raises(UserError, match="leads outside"):
         unpacked(tmp_path / "a.tar", tmp_path / "cache")
     assert not list(tmp_path.rglob("escaped"))
+
+
+def test_a_link_in_an_archive_is_not_made_and_is_named(tmp_path, caplog):
+    with tarfile.open(tmp_path / "a.tar", "w") as tar:
+        link = tarfile.TarInfo("door")
+        link.type, link.linkname = tarfile.SYMTYPE, str(tmp_path)
+        tar.addfile(link)
+        tar.addfile(tarfile.TarInfo("door/inside"), io.BytesIO())
+    folder = unpacked(tmp_path / "a.tar", tmp_path / "cache")
+    assert (folder / "door" / "inside").is_file() and not (tmp_path / "inside").exists()
+    assert "1 link or device" in caplog.text
+
+
+def test_a_tar_cut_anywhere_before_its_end_is_refused(tmp_path):
+    with tarfile.open(tmp_path / "whole.tar", "w", format=tarfile.GNU_FORMAT) as tar:
+        for name in "abc":
+            (member := tarfile.TarInfo(name)).size = 300
+            tar.addfile(member, io.BytesIO(bytes(300)))
+    for length in [*range(0, 3 * 1024 + 1, 256), 1100, 2500]:
+        (cut := tmp_path / f"{length}.tar").write_bytes((tmp_path / "whole.tar").read_bytes()[:length])
+        with pytest.raises(UserError, match="damaged"):
+            unpacked(cut, tmp_path / "cache")
+
+
+def test_a_zip_from_powershell_has_its_folders(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as zipped:
+        zipped.writestr("pets\\", "")
+        zipped.writestr("pets\\cat\\1.jpg", "cat")
+    assert (unpacked(tmp_path / "a.zip", tmp_path / "cache") / "pets" / "cat" / "1.jpg").read_text() == "cat"
+
+
+@pytest.mark.parametrize(("field", "value", "cause"), [("compress_type", 9, "Deflate64"), ("flag_bits", 1, "password")])
+def test_a_zip_that_python_cannot_read_names_the_cause_and_the_way_out(tmp_path, field, value, cause):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as zipped:
+        zipped.writestr("cat/1.jpg", "cat")
+        setattr(zipped.infolist()[0], field, value)
+    with pytest.raises(UserError, match=f"{cause}.*7-Zip"):
+        unpacked(tmp_path / "a.zip", tmp_path / "cache")
+
+
+@pytest.mark.parametrize("kind", ["gztar", "zip"])
+def test_an_archive_is_not_unpacked_without_room(tmp_path, monkeypatch, kind):
+    (archive,) = trees.archived(trees.class_tree(tmp_path / "pets", "ab", 2), tmp_path / "data", kind).iterdir()
+    usage = shutil.disk_usage(tmp_path)._replace(free=100)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    with pytest.raises(UserError, match=r"needs .* GB.*free space.*cache_dir"):
+        unpacked(archive, tmp_path / "cache")
+
+
+@pytest.mark.parametrize("number", [errno.ENOSPC, errno.EDQUOT, errno.EROFS])
+def test_a_full_or_read_only_disk_names_the_path_and_the_key(tmp_path, monkeypatch, number):
+    def refuse(*_):
+        raise OSError(number, "refused")
+
+    write_text(tmp_path / "result.json", "old")
+    monkeypatch.setattr("os.fsync", refuse)
+    for write, message in (
+        (lambda: write_text(tmp_path / "result.json", "new"), r"result\.json .*out_dir"),
+        (lambda: cached_arrays(tmp_path / "a.npz", lambda: {"a": np.ones(1)}), r"a\.npz .*cache_dir"),
+        (lambda: cached_folder(tmp_path / "b", refuse), "/b .*cache_dir"),
+    ):
+        with pytest.raises(UserError, match=f"^Cannot write .*{message}"):
+            write()
+    assert (tmp_path / "result.json").read_text() == "old" and not list(tmp_path.glob("*partial"))
+
+
+def test_an_unreadable_source_is_not_blamed_on_the_cache(tmp_path):
+    def build(_):
+        raise PermissionError(errno.EACCES, "refused", str(tmp_path / "data" / "a.tar"))
+
+    with pytest.raises(PermissionError):
+        cached_folder(tmp_path / "cache" / "a", build)

@@ -1,5 +1,6 @@
 import hashlib
 import io
+import json
 import pickle
 import threading
 from functools import partial
@@ -95,3 +96,9 @@ def test_the_checksum_is_torchvisions():
     from torchvision.datasets import CIFAR100
 
     assert CIFAR100.tgz_md5 == cifar100.MD5
+
+
+def test_the_class_names_are_the_official_ones(real_data, tmp_path):
+    schema = pyarrow.parquet.read_schema(next((real_data / "cifar100").glob("test*.parquet")))
+    official = json.loads(schema.metadata[b"huggingface"])["info"]["features"]["fine_label"]["names"]
+    assert read_cifar100(write(tmp_path / "data", "bin"), tmp_path / "cache").class_names == tuple(official)

@@ -97,3 +97,42 @@ def test_a_truncated_image_is_named_in_one_line(tmp_path, workers):
     (file := split.images.path(5)).write_bytes(file.read_bytes()[:-200])
     with pytest.raises(UserError, match=f"^Cannot read the image {file}.*$"):
         list(Loader(split, Pipeline(16, MEAN, STD, workers=workers)).batches([np.arange(4), np.arange(4, 8)]))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "stored", "expected", "said"),
+    [
+        ("uint16", (1030, 1270), (64, 79), "0 to 4,095"),
+        ("uint16", (256, 51400), (1, 200), "0 to 65,535"),
+        ("int32", (10, 200), (10, 200), "0 to 255"),
+        ("int32", (-1000, 3_000_000), (0, 255), "its own"),
+        ("float32", (0.1, 0.4), (25, 102), "0 to 1"),
+        ("float32", (1e-6, 3e-6), (0, 255), "its own"),
+        ("float32", (np.nan, 0.5), (0, 128), "0 to 1"),
+    ],
+)
+def test_deep_tiffs_keep_their_contrast_and_the_scale_is_said(tmp_path, cache, dtype, stored, expected, said):
+    for path in (tmp_path / name / f"{number}.tif" for name in "ab" for number in range(2)):
+        path.parent.mkdir(exist_ok=True)
+        Image.fromarray(np.array([stored], dtype)).save(path)
+    assert np.asarray(decode(path)).tolist() == [[[value] * 3 for value in expected]]
+    assert f"scaled to 8 bits from {said}" in read_folder(tmp_path, cache).summary()
+
+
+def test_deep_images_on_several_scales_are_called_incomparable(tmp_path, cache):
+    for name, value in (("dark", 3000), ("bright", 48000)):
+        (tmp_path / name).mkdir()
+        Image.fromarray(np.full((4, 4), value, np.uint16)).save(tmp_path / name / "a.png")
+    assert "brightness is not comparable" in read_folder(tmp_path, cache).summary()
+
+
+@pytest.mark.parametrize("shape", [(3, 200), (201, 4)])
+def test_a_strip_is_cropped_as_if_it_had_been_enlarged_first(tmp_path, shape):
+    image = decode(trees.write_image(tmp_path / "a.jpg", 0, shape))
+    expected = np.asarray(tv.center_crop(tv.resize(image, 32), 28))
+    assert np.abs(centre_crop(image, 28, False).numpy().astype(int) - expected).max() <= 1
+
+
+def test_a_very_long_strip_is_never_enlarged_whole(monkeypatch):
+    monkeypatch.setattr("seqdraw.data.augment._resized", None)
+    assert centre_crop(RED.resize((50_000, 2)), 224, False).flatten(0, 1).unique(dim=0).tolist() == [[200, 30, 40]]

@@ -13,11 +13,6 @@ from tests.data import trees
 from tests.data.trees import contents, write_image
 
 
-@pytest.fixture
-def cache(tmp_path_factory):
-    return tmp_path_factory.mktemp("cache")
-
-
 def classes_of(split):
     return np.unique(split.labels).tolist()
 
@@ -134,7 +129,9 @@ def test_folder_numbers_classes_by_the_training_set(tmp_path, cache):
 def test_a_folder_without_a_split_gets_a_fixed_one(tmp_path, cache):
     root = trees.class_tree(tmp_path / "pets", ["cat", "dog"], per_class=10)
     data = read_folder(root, cache)
-    assert (len(data.train), data.test.labels.tolist()) == (16, [0, 0, 1, 1])
+    (earlier,) = data.earlier()
+    assert (len(earlier.train), earlier.test.labels.tolist()) == (16, [0, 0, 1, 1])
+    assert len(data.train) + len(data.test) == 20 and 0 < len(data.test) < 10
     assert not set(contents(data)[1][0][1]) & set(contents(data)[1][1][1])
     assert contents(read_folder(trees.archived(root, tmp_path / "zipped", "zip"), cache)) == contents(data)
 
@@ -168,14 +165,17 @@ def copy(source, target):
     shutil.copyfile(source, target)
 
 
-def test_cars_from_the_devkit_and_from_car_ims(cars, tmp_path, cache):
-    root, files, _ = cars
+def test_cars_from_the_devkit_and_from_car_ims(cars, real_data, tmp_path, cache):
+    root, files, names = cars
     data = read_cars(root.parent, cache)
     assert (classes_of(data.train), classes_of(data.test)) == ([*range(98)], [*range(98, 196)])
     official = dict(files)
     pairs = {(official[data.train.images.path(i)], data.train.labels[i]) for i in range(len(data.train))}
     assert len(data.train) == 294 and sorted(number for number, _ in pairs) == list(range(1, 99))
     expected = contents(data)
+    shutil.copyfile(real_data / "cars_devkit" / "cars_meta.mat", root / "devkit" / "cars_meta.mat")
+    named = read_cars(root, cache).class_names
+    assert all(named[label] == names[number - 1] for number, label in pairs)
     for number, (file, _) in enumerate(files):
         copy(file, tmp_path / "pooled" / "car_ims" / f"{number:06d}.jpg")
         copy(file, tmp_path / "nested" / file.parent.name / file.parent.name / file.name)
@@ -205,3 +205,80 @@ def test_cars_from_a_folder_per_class(cars, tmp_path, cache, slash, space, split
         )
     ours, official = read_cars(tmp_path / "copy", cache), read_cars(root, cache)
     assert contents(ours) == contents(official)
+    assert ours.class_names == tuple(names[int(number) - 1] for number in official.class_names)
+
+
+def edit(path, change):
+    path.write_text("".join(f"{line}\n" for line in change(path.read_text().splitlines())))
+
+
+@pytest.mark.parametrize(
+    ("file", "change", "message"),
+    [
+        ("images.txt", lambda rows: [*rows, "3 002.Bird_2/9.jpg"], r"images\.txt, line 49: 3 is repeated.*line 3 has"),
+        ("image_class_labels.txt", lambda rows: [*rows, "3 2"], r"labels\.txt, line 49: 3 is repeated"),
+        (
+            "images.txt",
+            lambda rows: [rows[0], "2 001.Bird_1/0.jpg", *rows[2:]],
+            r"line 2: 001.Bird_1/0.jpg is repeated",
+        ),
+        ("images.txt", lambda rows: [rows[0], "2 001.Brid_1/1.jpg", *rows[2:]], "line 2: .* matches no folder"),
+        ("images.txt", lambda rows: rows[:-1], r"labels\.txt, line 48: image 48 is not in images\.txt"),
+    ],
+)
+def test_cub_lists_that_contradict_themselves_are_refused_by_line(tmp_path, cache, file, change, message):
+    edit(trees.cub_tree(tmp_path) / file, change)
+    with pytest.raises(UserError, match=message):
+        read_cub(tmp_path, cache)
+
+
+def test_cub_counts_the_rows_and_images_that_it_leaves_out(tmp_path, cache):
+    shutil.rmtree(trees.cub_tree(tmp_path) / "images" / "002.Bird_2")
+    write_image(tmp_path / "images" / "001.Bird_1" / "extra.jpg", 0)
+    data = read_cub(tmp_path, cache)
+    assert data.class_names[:2] == ("001.Bird_1", "003.Bird_3")
+    assert "6 rows" in data.notes[0] and "line 7, 8, 9 and 3 more" in data.notes[0] and "extra.jpg" in data.notes[1]
+    assert "official data set has 5,864" in data.summary()
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("99 17 1 tea pot_final/2_1.JPG", r"Ebay_test\.txt, line 12: .*2_1\.JPG is also in Ebay_train\.txt, line 6"),
+        ("99 2 1 tea pot_final/new.JPG", r"Ebay_test\.txt, line 12: class 2 is also in Ebay_train\.txt, line 5"),
+        ("99 18 1 tea pot_final/17_0.JPG", r"line 12: .*17_0\.JPG is repeated with 18, but line 2 has 17"),
+    ],
+)
+def test_sop_lists_that_overlap_are_refused_by_line(tmp_path, cache, row, message):
+    edit(trees.sop_tree(tmp_path / "sop") / "Ebay_test.txt", lambda rows: [*rows, row])
+    with pytest.raises(UserError, match=message):
+        read_sop(tmp_path, cache)
+
+
+def test_sop_counts_repeated_rows_and_unlisted_images(tmp_path, cache):
+    edit(trees.sop_tree(tmp_path / "sop") / "Ebay_test.txt", lambda rows: [*rows[:-1], rows[1]])
+    data = read_sop(tmp_path, cache)
+    assert len(data.test) == 9 and "1 repeated row" in data.notes[0] and "20_1.JPG" in data.notes[1]
+
+
+@pytest.mark.parametrize("way", ["archive/versions/1", "kaggle/someone/{hint}-copy", "input/a/b/{hint}"])
+def test_a_named_data_set_is_found_below_wrapping_folders(tmp_path, cache, way):
+    for read, make, hint in (
+        (read_cub, trees.cub_tree, "CUB"),
+        (read_sop, trees.sop_tree, "sop"),
+        (read_imagenet, trees.imagenet_tree, "imagenet"),
+    ):
+        top = tmp_path / str(len(list(tmp_path.iterdir())))
+        root = make(top / way.format(hint=hint))
+        assert contents(read(top, cache)) == contents(read(root, cache))
+
+
+def test_a_look_alike_is_not_taken_for_a_data_set_and_two_copies_are_refused(tmp_path_factory, cache):
+    top = tmp_path_factory.mktemp("sets")
+    trees.class_tree(top / "caltech" / "256_ObjectCategories", ["001.ak47", "002.flag", "003.bag", "004.bat"], 1)
+    with pytest.raises(UserError, match="Found no CUB"):
+        read_cub(top, cache)
+    for owner in "ab":
+        trees.cub_tree(top / owner / "CUB_200_2011", per_class=1)
+    with pytest.raises(UserError, match=r"could be .*a/CUB_200_2011, .*b/CUB_200_2011\. Set data_dir"):
+        read_cub(top, cache)

@@ -49,6 +49,12 @@ def contents(data):
     return data.fingerprint, [(split.labels.tolist(), pixels(split.images)) for split in (data.train, data.test)]
 
 
+def classes_by_path(data, split, root):
+    """The name of each image's class, by its path from `root`."""
+    images, labels = getattr(data, split).images, getattr(data, split).labels
+    return {images.path(i).relative_to(root).as_posix(): data.class_names[label] for i, label in enumerate(labels)}
+
+
 def class_tree(root, classes, per_class=8, suffix="jpg"):
     for label, name in enumerate(classes):
         for number in range(per_class):

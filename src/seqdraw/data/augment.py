@@ -13,6 +13,7 @@ PADDING = 4
 MAX_DEGREES = 15
 # Test images are resized to 256 for a crop of 224.
 TEST_MARGIN = 256 / 224
+_LONGEST_RATIO = 32
 
 
 def crop_flip_rotate(images: Tensor, indices: Tensor, uniforms: Tensor) -> Tensor:
@@ -67,6 +68,10 @@ def centre_crop(image: Image.Image, size: int, square: bool) -> Tensor:
     side = round(size * TEST_MARGIN)
     width, height = (side, side) if square else (side * length // min(image.size) for length in image.size)
     left, top = round((width - size) / 2), round((height - size) / 2)
+    if max(width, height) > _LONGEST_RATIO * side:  # Resized whole, a strip of 50,000 x 2 pixels would take 5 GB.
+        across, down = image.width / width, image.height / height
+        box = (left * across, top * down, (left + size) * across, (top + size) * down)
+        return torch.from_numpy(np.array(image.resize((size, size), Image.Resampling.BILINEAR, box)))
     return _resized(image, width, height)[top : top + size, left : left + size]
 
 

@@ -4,17 +4,18 @@ import hashlib
 import logging
 import shutil
 import zipfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 
 from seqdraw.data.images import Array
-from seqdraw.errors import UserError
-from seqdraw.files import atomic_write
+from seqdraw.files import atomic_write, writing
+from seqdraw.locks import lock
 
 log = logging.getLogger(__name__)
+Arrays = dict[str, Array]
 
 
 def source_key(paths: Iterable[Path]) -> str:
@@ -26,9 +27,10 @@ def source_key(paths: Iterable[Path]) -> str:
     return digest.hexdigest()[:16]
 
 
-def cached_folder(folder: Path, build: Callable[[Path], object]) -> Path:
+def cached_folder(folder: Path, build: Callable[[Path], object], key: str = "cache_dir") -> Path:
+    """`key` is the setting that a message names if the disk refuses."""
     if not folder.is_dir():
-        with _lock(folder):
+        with _building(folder, key):
             if not folder.is_dir():
                 partial = folder.with_name(f".{folder.name}.partial")
                 shutil.rmtree(partial, ignore_errors=True)
@@ -41,20 +43,20 @@ def cached_folder(folder: Path, build: Callable[[Path], object]) -> Path:
     return folder
 
 
-def cached_arrays(file: Path, build: Callable[[], dict[str, Array]]) -> dict[str, Array]:
-    """A cache that fails its checksums is built again."""
-    if (arrays := _read_arrays(file)) is not None:
+def cached_arrays(file: Path, build: Callable[[], Arrays], fresh: Callable[[Arrays], bool] = bool) -> Arrays:
+    """A cache that fails its checksums, or is no longer `fresh`, is built again."""
+    if (arrays := _read_arrays(file)) is not None and fresh(arrays):
         return arrays
-    with _lock(file):
-        if (arrays := _read_arrays(file)) is None:
+    with _building(file, "cache_dir"):
+        if (arrays := _read_arrays(file)) is None or not fresh(arrays):
             log.info("Building the cache %s", file)
             arrays = build()
-            with atomic_write(file) as output:
+            with atomic_write(file, "cache_dir") as output:
                 np.savez(output, **arrays)  # type: ignore[arg-type]
     return arrays
 
 
-def _read_arrays(file: Path) -> dict[str, Array] | None:
+def _read_arrays(file: Path) -> Arrays | None:
     try:
         with file.open("rb") as source, np.load(source, allow_pickle=False) as stored:
             return dict(stored)
@@ -62,11 +64,9 @@ def _read_arrays(file: Path) -> dict[str, Array] | None:
         return None
 
 
-def _lock(target: Path) -> FileLock:
-    try:
+@contextmanager
+def _building(target: Path, key: str) -> Iterator[None]:
+    with writing(target, key):
         target.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UserError(
-            f"Cannot make {target.parent} ({error.strerror}). Set cache_dir to a writable folder."
-        ) from None
-    return FileLock(target.with_name(f".{target.name}.lock"))
+        with lock(target.with_name(f".{target.name}.lock")):
+            yield

@@ -2,7 +2,9 @@
 
 import os
 import warnings
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,30 +12,97 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from seqdraw.data.cache import cached_arrays
+from seqdraw.data.changes import stamp
 from seqdraw.data.images import Array, ImageData, ImageFiles, Split
+from seqdraw.data.phrases import counted, some
 from seqdraw.errors import UserError
 
 # No plugin that starts another program, as EPS would.
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "GIF", "TIFF", "PPM", "AVIF")
 _HOW_TO_SKIP = "Replace it, or set dataset.skip_broken=true to leave such files out."
+_DEEP_SUFFIXES = (".tif", ".tiff", ".png", ".pgm", ".ppm")
+_SAMPLED_FOR_DEPTH = 32
+# White in floating point, and in 8, 12 and 16 bits. Files rarely say which they hold.
+_WHITES = (1, 2**8 - 1, 2**12 - 1, 2**16 - 1)
+_TOO_DARK = 1 / 32
 
 
 def decode(path: Path | str, upright: bool = False) -> Image.Image:
-    """Transparency is dropped, as torchvision and timm do."""
+    with _opened(path) as image:
+        image.load()
+        return to_rgb(image, upright)
+
+
+@contextmanager
+def _opened(path: Path | str) -> Iterator[Image.Image]:
     Image.init()
     try:
         with warnings.catch_warnings(), open(path, "rb") as file:  # noqa: PTH123
             warnings.simplefilter("ignore")
-            image: Image.Image = Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])
-            image.load()
-            if upright:
-                image = _turned_upright(image)
-            if image.mode.startswith("I"):  # 16 bits, which converting would clip to white
-                image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
-            return image if image.mode == "RGB" else image.convert("RGB")
+            yield Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])
     except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
-        reason = "not an image" if isinstance(error, Image.UnidentifiedImageError) else error
+        unknown = "not an image, or of a type or bit depth that is not read"
+        reason = unknown if isinstance(error, Image.UnidentifiedImageError) else error
         raise UserError(f"Cannot read the image {path} ({reason}). {_HOW_TO_SKIP}") from None
+
+
+def to_rgb(image: Image.Image, upright: bool = False) -> Image.Image:
+    """8-bit RGB, turned as its EXIF tag says if `upright`. Transparency is dropped, as torchvision and timm do."""
+    if upright:
+        image = _turned_upright(image)
+    if _is_deep(image):  # Converting would clip it to white or black.
+        image = Image.fromarray(_eight_bits(np.asarray(image)))
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _is_deep(image: Image.Image) -> bool:
+    return image.mode.startswith(("I", "F"))
+
+
+def _white(values: Array) -> int | None:
+    """The first usual range that holds the values, unless they would be all but black in it."""
+    finite = values[np.isfinite(values)]
+    low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
+    white = next((white for white in _WHITES if high <= white), None)
+    return None if white is None or low < 0 or 0 < high < _TOO_DARK * white else white
+
+
+def _eight_bits(values: Array) -> Array:
+    if (white := _white(values)) is None:
+        finite = values[np.isfinite(values)]
+        low, high = float(finite.min()), float(finite.max())
+        scaled = (values.astype(np.float64) - low) * (256 / (high - low or 1))
+    else:
+        scaled = values.astype(np.float64) * (256 if white == 1 else 256 / (white + 1))
+    return np.nan_to_num(scaled).clip(0, 255).astype(np.uint8)
+
+
+def depth_notes(*splits: Split) -> list[str]:
+    """How a sample of the files with more than 8 bits a channel is brought to 8."""
+    paths = [path for split in splits if isinstance(split.images, ImageFiles) for path in split.images.locations()]
+    paths = [path for path in paths if path.lower().endswith(_DEEP_SUFFIXES)]
+    sample = paths[:: len(paths) // _SAMPLED_FOR_DEPTH + 1]
+    scalings = {path: scaling for path in sample if (scaling := _scaling(path))}
+    if not scalings:
+        return []
+    ways = sorted(set(scalings.values()))
+    warning = " Their brightness is not comparable: convert them to 8 bits on one scale." if len(ways) > 1 else ""
+    return [
+        f"{len(scalings)} of {len(sample)} sampled images have a bit depth above 8, such as {some([*scalings][:1])}. "
+        f"Each is scaled to 8 bits from {' or '.join(ways)}.{warning}"
+    ]
+
+
+def _scaling(path: str) -> str | None:
+    try:
+        with _opened(path) as image:
+            if _is_deep(image):
+                white = _white(np.asarray(image))
+                return f"0 to {white:,}" if white else "its own darkest to brightest value"
+            # Pillow itself keeps the upper byte of 16-bit colour, so 12 bits in it come out nearly black.
+            return "0 to 65,535, however dark" if ";16" in str(getattr(image, "tile", "")) else None
+    except UserError:
+        return None  # Training names the file.
 
 
 def _turned_upright(image: Image.Image) -> Image.Image:
@@ -52,25 +121,45 @@ def refuse_missing(data: ImageData) -> None:
 
 
 def without_broken(data: ImageData, cache_dir: Path, threads: int | None = None) -> ImageData:
-    """Decodes every file once per copy of the data, so that batches keep their size in training."""
+    """Decodes every file, once until one changes, so that batches keep their size in training."""
+    return _without_broken(data, cache_dir, threads, {})
 
-    def readable(split: Split) -> Array:
-        files = split.images
-        if not isinstance(files, ImageFiles):
-            return np.arange(len(split))
+
+def _without_broken(data: ImageData, cache_dir: Path, threads: int | None, known: dict[str, bool]) -> ImageData:
+    """`known` says which files decode. An earlier reading has the same files, so it need not try them again."""
+    splits, broken = [], []
+    for split in (data.train, data.test):
+        paths = split.images.locations() if isinstance(split.images, ImageFiles) else []
+        if untried := [path for path in paths if path not in known]:
+            known.update(zip(untried, _readable(untried, cache_dir, threads).tolist(), strict=True))
+        broken += [path for path in paths if not known[path]]
+        splits.append(split.take(np.flatnonzero([known[path] for path in paths])) if paths else split)
+    notes = [f"Left out {counted(len(broken), 'broken or missing image')}: {some(broken, 10)}."] if broken else []
+    readings = data.earlier
+
+    def earlier() -> Iterator[ImageData]:
+        return (_without_broken(reading, cache_dir, threads, known) for reading in (readings() if readings else ()))
+
+    return replace(
+        data,
+        train=splits[0],
+        test=splits[1],
+        skipped=data.skipped + len(broken),
+        notes=(*data.notes, *notes),
+        earlier=earlier if readings else None,
+    )
+
+
+def _readable(paths: list[str], cache_dir: Path, threads: int | None) -> Array:
+    def attempt() -> dict[str, Array]:
         with warnings.catch_warnings(), ThreadPoolExecutor(threads or os.cpu_count()) as pool:
             warnings.simplefilter("ignore")  # `decode`'s own filter is not thread-safe.
-            return np.flatnonzero(list(pool.map(lambda index: _decodes(files.path(index)), range(len(files)))))
+            return {"readable": np.array(list(pool.map(_decodes, paths)))}
 
-    kept = cached_arrays(
-        cache_dir / "readable" / f"v1-{data.fingerprint}.npz",
-        lambda: {"train": readable(data.train), "test": readable(data.test)},
-    )
-    skipped = len(data.train) + len(data.test) - len(kept["train"]) - len(kept["test"])
-    return replace(data, train=data.train.take(kept["train"]), test=data.test.take(kept["test"]), skipped=skipped)
+    return cached_arrays(cache_dir / "readable" / f"v2-{stamp(paths)}.npz", attempt)["readable"]
 
 
-def _decodes(path: Path) -> bool:
+def _decodes(path: str) -> bool:
     try:
         decode(path)
     except UserError:

@@ -3,7 +3,7 @@
 import csv
 import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,15 +11,20 @@ from seqdraw.errors import UserError
 from seqdraw.files import read_text
 
 Row = TypeVar("Row")
+Key = TypeVar("Key", bound=Hashable)
 
 
 def read_rows(path: Path, form: str, parse: Callable[[list[str]], Row], header: str = "") -> list[Row]:
-    """Parse each line into the fields that `form` names. The last field may hold spaces.
+    return list(numbered_rows(path, form, parse, header).values())
+
+
+def numbered_rows(path: Path, form: str, parse: Callable[[list[str]], Row], header: str = "") -> dict[int, Row]:
+    """Each line by its number, parsed into the fields that `form` names. The last field may hold spaces.
 
     Fields are split at white space, or in a `.csv` at commas, semicolons or tabs. Blank lines, comments
     and a line that starts with `header` are skipped. `parse` raises ValueError for a bad row.
     """
-    width, rows = len(form.split()), []
+    width, rows = len(form.split()), {}
     for number, line in enumerate(read_text(path).splitlines(), 1):
         line = line.strip().lstrip("\ufeff")
         if not line.strip(",;\t ") or line.startswith(("#", "sep=")):
@@ -30,12 +35,25 @@ def read_rows(path: Path, form: str, parse: Callable[[list[str]], Row], header: 
         try:
             if len(fields) < width:
                 raise ValueError
-            rows.append(parse(fields))
+            rows[number] = parse(fields)
         except (ValueError, LookupError):
             raise UserError(f"{path}, line {number}: {line[:80]!r} is not `{form}`. Mend that line.") from None
     if not rows:
         raise UserError(f"{path} has no rows of `{form}`. Restore it from the data set's archive.")
     return rows
+
+
+def by_key(path: Path, rows: dict[int, tuple[Key, Row]]) -> dict[Key, tuple[Row, int]]:
+    """Each key's value and line. A row may be repeated, but not contradicted."""
+    keyed: dict[Key, tuple[Row, int]] = {}
+    for line, (key, value) in rows.items():
+        first, first_line = keyed.setdefault(key, (value, line))
+        if first != value:
+            raise UserError(
+                f"{path}, line {line}: {key} is repeated with {value}, but line {first_line} has {first}. "
+                "Mend or remove one of the two."
+            )
+    return keyed
 
 
 def _csv_fields(line: str) -> list[str]:
@@ -59,3 +77,14 @@ def read_records(path: Path, variable: str, *fields: str) -> list[tuple[Any, ...
         raise UserError(
             f"{path} has no readable {variable} with {', '.join(fields)} ({error}). Get it again."
         ) from None
+
+
+def read_names(path: Path, variable: str) -> list[str]:
+    """A cell array of text in a `.mat` file. Empty if it is not there: names are not needed to train."""
+    from scipy.io import loadmat
+    from scipy.io.matlab import MatReadError
+
+    try:
+        return [str(name.item()) for name in loadmat(str(path), variable_names=[variable])[variable].ravel()]
+    except (KeyError, ValueError, TypeError, OSError, MatReadError, zlib.error):
+        return []

@@ -1,34 +1,41 @@
 """Finds a data set under `data_dir`, which is never written to: as a folder, an archive or a download."""
 
-import gzip
-import hashlib
 import http.client
 import logging
-import shutil
-import tarfile
-import urllib.request
-import zipfile
-import zlib
+import os
+import re
+import socket
 from collections.abc import Callable, Iterator
-from pathlib import Path, PurePosixPath
-from typing import IO
+from pathlib import Path
 
-from tqdm import tqdm
-
-from seqdraw.data.cache import cached_folder, source_key
+from seqdraw.data.archives import contains, is_archive, place_for, unpacked
+from seqdraw.data.cache import cached_folder
 from seqdraw.data.listing import is_clutter, subfolders
+from seqdraw.data.phrases import some
 from seqdraw.errors import UserError
+from seqdraw.files import writing
+
+__all__ = ["downloaded", "is_archive", "locate", "not_found", "unpacked"]
 
 log = logging.getLogger(__name__)
-_ARCHIVE_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".zip")
-_SEARCH_DEPTH = 2
+_NAMED_DEPTH, _WRAPPED_DEPTH = 2, 5
+_MOST_WRAPPERS = 40  # A folder with more subfolders holds classes, and is not searched.
+_MOST_SEARCHED = 2000
+_PLAIN_WRAPPER = re.compile(r"(archive|data|datasets?|downloads?|input|kaggle|raw|versions|v)?[\d ()]*", re.IGNORECASE)
+_SILENT_SECONDS = 15
 
 
-def locate(data_dir: Path, cache_dir: Path, hints: tuple[str, ...], holds: Callable[[Path], bool]) -> Path | None:
-    """The folder for which `holds` is true.
+def locate(
+    data_dir: Path,
+    cache_dir: Path,
+    hints: tuple[str, ...],
+    holds: Callable[[Path], bool],
+    contents: tuple[str, ...] = (),
+) -> Path | None:
+    """The folder for which `holds` is true: `data_dir`, or a folder or an archive in it.
 
-    It is `data_dir`, or a folder or an archive in it whose name has one of the `hints`. Those come first,
-    since a parent folder may hold other data sets that look alike.
+    A parent folder may hold other data sets that look alike, so the way there must have one of the `hints` in
+    a name, or only names such as `archive`. An archive is unpacked only if it has entries that match `contents`.
     """
 
     def hinted(path: Path) -> bool:
@@ -39,21 +46,57 @@ def locate(data_dir: Path, cache_dir: Path, hints: tuple[str, ...], holds: Calla
             yield from walk(child, depth - 1, wanted)
         yield folder
 
+    def plausible(path: Path) -> bool:
+        way = [Path(part) for part in path.relative_to(data_dir).parts]
+        plain = all(_PLAIN_WRAPPER.fullmatch(part.name) for part in way)
+        return plain or any(map(hinted, [data_dir.resolve(), *way]))
+
+    def nearest(top: Path, wanted: Callable[[Path], bool]) -> Path | None:
+        for level in _levels(top, cache_dir):
+            found = [folder for folder in level if wanted(folder) and holds(folder)]
+            if len(found := list(filter(hinted, found)) or found) > 1:
+                raise UserError(f"The data set could be {some(found)}. Set data_dir to one of them.")
+            if found:
+                return found[0]
+        return None
+
     if data_dir.is_file():
         archives = [data_dir]
     else:
-        folders = list(walk(data_dir, _SEARCH_DEPTH, hinted)) if data_dir.is_dir() else []
+        folders = list(walk(data_dir, _NAMED_DEPTH, hinted)) if data_dir.is_dir() else []
         if found := next(filter(holds, folders), None):
             return found
-        files = [file for folder in folders for file in sorted(folder.iterdir()) if is_archive(file)]
+        files = [file for folder in folders for file in _archives_in(folder)]
         # In the data set's own folder, a lone archive may have any name.
         alone = len(files) == 1 and (hinted(files[0].parent.resolve()) or not subfolders(files[0].parent))
         archives = files if alone else list(filter(hinted, files))
+        if not archives:
+            if found := nearest(data_dir, plausible):
+                return found
+            wrapped = (folder for level in _levels(data_dir, cache_dir) for folder in level)
+            archives = [file for folder in wrapped for file in _archives_in(folder) if hinted(file)]
     for archive in archives:
-        folder = unpacked(archive, cache_dir)
-        if found := next(filter(holds, reversed(list(walk(folder, _SEARCH_DEPTH, lambda _: True)))), None):
-            return found
-    return None
+        if place_for(archive, cache_dir).is_dir() or contains(archive, contents):
+            folder = unpacked(archive, cache_dir)
+            if found := folder if holds(folder) else nearest(folder, lambda _: True):
+                return found
+    return nearest(data_dir, plausible) if archives else None
+
+
+def _levels(top: Path, cache_dir: Path) -> Iterator[list[Path]]:
+    """The folders below `top`, a depth at a time."""
+    level, cache = [top], cache_dir.resolve()
+    for _ in range(_WRAPPED_DEPTH):
+        families = [
+            children for children in map(subfolders, level) if len(children) <= _MOST_WRAPPERS or level == [top]
+        ]
+        level = [child for children in families for child in children][:_MOST_SEARCHED]
+        level = [folder for folder in level if os.access(folder, os.R_OK | os.X_OK) and folder.resolve() != cache]
+        yield level
+
+
+def _archives_in(folder: Path) -> list[Path]:
+    return sorted(filter(is_archive, folder.iterdir()))
 
 
 def not_found(name: str, data_dir: Path, expected: str) -> UserError:
@@ -61,71 +104,26 @@ def not_found(name: str, data_dir: Path, expected: str) -> UserError:
     return UserError(f"Found no {name} {where}. Put {expected} there, or set data_dir to where it is.")
 
 
-def is_archive(path: Path) -> bool:
-    return path.name.lower().endswith(_ARCHIVE_SUFFIXES) and not is_clutter(path.name) and path.is_file()
-
-
-def unpacked(archive: Path, cache_dir: Path) -> Path:
-    name = f"{archive.name.split('.')[0]}-{source_key([archive])}"
-    return cached_folder(cache_dir / "unpacked" / name, lambda folder: _unpack(archive, folder))
-
-
-def _unpack(archive: Path, folder: Path) -> None:
-    log.info("Unpacking %s into %s", archive, folder.parent)
-    try:
-        for name, content in _members(archive):
-            member = PurePosixPath(name.replace("\\", "/"))
-            if member.is_absolute() or ".." in member.parts:
-                raise UserError(f"{archive} has an entry that leads outside it, {name!r}. Get a clean copy.")
-            (folder / member).parent.mkdir(parents=True, exist_ok=True)
-            with (folder / member).open("wb") as output:
-                shutil.copyfileobj(content, output)
-    except (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError) as error:
-        raise UserError(f"{archive} is damaged or half downloaded ({error!r}). Get it again.") from None
-
-
-def _members(archive: Path) -> Iterator[tuple[str, IO[bytes]]]:
-    """Regular files only: links and devices are never made."""
-    if archive.suffix.lower() == ".zip":
-        with zipfile.ZipFile(archive) as zipped:
-            for entry in zipped.infolist():
-                if not entry.is_dir():
-                    yield entry.filename, zipped.open(entry)
-        return
-    with tarfile.open(archive) as tar:
-        for member in tar:
-            if (member.isfile() or member.islnk()) and (content := tar.extractfile(member)):
-                yield member.name, content
-        # tarfile takes a cut between entries for the end. Reading on makes gzip check its trailer.
-        while tar.fileobj and tar.fileobj.read(2**20):
-            pass
-
-
 def downloaded(url: str, md5: str, cache_dir: Path) -> Path:
     """Raises ConnectionError if the transfer fails or its checksum is wrong."""
     name = url.rsplit("/", 1)[-1]
 
     def fetch(folder: Path) -> None:
+        from torchvision.datasets.utils import download_url
+
         log.info("Downloading %s into %s", url, folder.parent)
-        digest = hashlib.md5(usedforsecurity=False)
-        with (folder / name).open("wb") as output:
-            for chunk in _chunks(url):
-                digest.update(chunk)
-                output.write(chunk)
-        if digest.hexdigest() != md5:
-            raise ConnectionError("the file arrived with a wrong checksum")
+        patience = socket.getdefaulttimeout()
+        socket.setdefaulttimeout(_SILENT_SECONDS)  # torchvision sets none, and would hang behind a firewall.
+        try:
+            with writing(folder / name, "cache_dir"):
+                download_url(url, folder, name, md5)
+        except UserError:
+            raise
+        except RuntimeError:
+            raise ConnectionError("the file arrived with a wrong checksum") from None
+        except (OSError, http.client.HTTPException) as error:
+            raise ConnectionError(str(getattr(error, "reason", error))) from None
+        finally:
+            socket.setdefaulttimeout(patience)
 
     return cached_folder(cache_dir / "downloads" / md5, fetch) / name
-
-
-def _chunks(url: str) -> Iterator[bytes]:
-    try:
-        with (
-            urllib.request.urlopen(url, timeout=15) as response,
-            tqdm(total=response.length, unit="B", unit_scale=True, desc="download", leave=False) as bar,
-        ):
-            while chunk := response.read(2**18):
-                bar.update(len(chunk))
-                yield chunk
-    except (OSError, http.client.HTTPException) as error:
-        raise ConnectionError(str(getattr(error, "reason", error))) from None

@@ -33,6 +33,20 @@ def hold_out_images(split: Split, fraction: float, seed: int, purpose: str, mini
     return _divide(split, (ranks < counts) & (sizes >= 2 * minimum))
 
 
+def hold_out_by_key(split: Split, keys: Array, fraction: float) -> tuple[Split, Split]:
+    """The rest, and the images whose 64-bit key is in the lowest `fraction`, so that no image depends on another.
+
+    But each class keeps an image to train on, and at least one image is held out if any can be.
+    """
+    held = keys < np.uint64(fraction * 2**64)
+    order = np.lexsort((keys, split.labels))
+    highest = order[np.diff(split.labels[order], append=-1) != 0]
+    held[highest] = False
+    if not held.any() and len(spare := np.setdiff1d(order, highest)):
+        held[spare[keys[spare].argmin()]] = True
+    return _divide(split, held)
+
+
 def hold_out_classes(split: Split, fraction: float, seed: int) -> tuple[Split, Split]:
     """The rest, and a share of the classes, whole."""
     classes = stream(seed, "validation classes").permutation(np.unique(split.labels))

@@ -1,4 +1,4 @@
-"""One function per data set, each `(data_dir, cache_dir) -> ImageData`."""
+"""One function per data set, each `(data_dir, cache_dir, **its own arguments) -> ImageData`."""
 
 from seqdraw.data.readers.cars import read_cars
 from seqdraw.data.readers.cifar100 import read_cifar100
@@ -7,5 +7,15 @@ from seqdraw.data.readers.demo import read_demo
 from seqdraw.data.readers.folder import read_folder
 from seqdraw.data.readers.imagenet import read_imagenet
 from seqdraw.data.readers.sop import read_sop
+from seqdraw.data.readers.table import read_table
 
-__all__ = ["read_cars", "read_cifar100", "read_cub", "read_demo", "read_folder", "read_imagenet", "read_sop"]
+__all__ = [
+    "read_cars",
+    "read_cifar100",
+    "read_cub",
+    "read_demo",
+    "read_folder",
+    "read_imagenet",
+    "read_sop",
+    "read_table",
+]

@@ -6,40 +6,64 @@ from pathlib import Path
 import numpy as np
 
 from seqdraw.data.images import ImageData, ImageFiles, Split
-from seqdraw.data.index_files import read_records
-from seqdraw.data.listing import Entry, class_entries, file_split, subfolders
+from seqdraw.data.index_files import read_names, read_records
+from seqdraw.data.listing import Entry, class_entries, file_split, left_out, subfolders
 from seqdraw.data.sources import locate, not_found
 from seqdraw.data.splits import halve_classes
 from seqdraw.errors import UserError
 
 _TEST_LABELS = "cars_test_annos_withlabels.mat"
+_CONTENTS = (r"(^|/)(car_ims|cars_train)/|\D(19|20)\d\d/",)
 
 
 def read_cars(data_dir: Path, cache_dir: Path) -> ImageData:
-    root = locate(data_dir, cache_dir, ("car",), _holds_cars)
+    root = locate(data_dir, cache_dir, ("car",), _holds_cars, _CONTENTS)
     if root is None:
         expected = f"car_ims/ with cars_annos.mat, or cars_train/ and cars_test/ with devkit/ and {_TEST_LABELS}"
         raise not_found("Cars196", data_dir, expected)
     if (root / "car_ims").is_dir() and (root / "cars_annos.mat").is_file():
         records = read_records(root / "cars_annos.mat", "annotations", "relative_im_path", "class")
         entries = [(f"{_innermost(root, 'car_ims')}/{Path(path).name}", int(label)) for path, label in records]
+        _refuse_repeats(root / "cars_annos.mat", entries)
+        names = dict(enumerate(read_names(root / "cars_annos.mat", "class_names"), 1))
     elif (root / "cars_train").is_dir():
-        entries = _devkit_entries(root)
+        entries, meta = _devkit_entries(root), _devkit_file(root, "cars_meta.mat")
+        names = dict(enumerate(read_names(meta, "class_names") if meta else [], 1))
     elif (root / "car_ims").is_dir():
         raise UserError(f"{root} has car_ims/ but no labels. Put cars_annos.mat beside it.")
     else:
-        entries = _folder_entries(root)
+        entries, names = _folder_entries(root)
     train, test, classes = halve_classes(file_split(root, entries))
-    return ImageData(_renumbered(train), _renumbered(test), classes, official_sizes=(8054, 8131))
+    (train, first), (test, second) = _renumbered(train), _renumbered(test)
+    present = sorted({label for _, label in entries})
+    return ImageData(
+        train,
+        test,
+        classes,
+        official_sizes=(8054, 8131),
+        class_names=tuple(names.get(present[label], str(present[label])) for label in [*first, *second]),
+        notes=tuple(left_out(root, (path for path, _ in entries), "without a label", others=False)),
+        origins=(f"the first half of the models in {root}", "the second half"),
+    )
 
 
-def _renumbered(half: Split) -> Split:
-    """Sorted names give the official halves, but not the official numbers. So go by the files' sizes."""
+def _renumbered(half: Split) -> tuple[Split, list[int]]:
+    """Sorted names give the official halves, but not the official numbers. So go by the files' sizes.
+
+    Also gives the former labels, in their new order.
+    """
     assert isinstance(half.images, ImageFiles)
     sizes, classes = half.images.sizes, np.unique(half.labels)
     order = sorted(classes, key=lambda label: sizes[half.labels == label].tolist())
     labels = classes[np.argsort(order)][np.searchsorted(classes, half.labels)]
-    return Split(half.images, labels).take(np.argsort(labels, kind="stable"))
+    return Split(half.images, labels).take(np.argsort(labels, kind="stable")), order
+
+
+def _refuse_repeats(annotations: Path, entries: list[Entry]) -> None:
+    seen: dict[str, int] = {}
+    for record, (path, _) in enumerate(entries, 1):
+        if seen.setdefault(path, record) != record:
+            raise UserError(f"{annotations} has {path} in records {seen[path]} and {record}. Get it again.")
 
 
 def _holds_cars(folder: Path) -> bool:
@@ -52,19 +76,24 @@ def _innermost(root: Path, name: str) -> str:
     return f"{name}/{name}" if (root / name / name).is_dir() else name
 
 
+def _devkit_file(root: Path, name: str) -> Path | None:
+    places = (root, root / "devkit", root / "car_devkit", root / "car_devkit" / "devkit")
+    return next((place / name for place in places if (place / name).is_file()), None)
+
+
 def _devkit_entries(root: Path) -> list[Entry]:
     entries = []
     for images, name in (("cars_train", "cars_train_annos.mat"), ("cars_test", _TEST_LABELS)):
-        places = (root, root / "devkit", root / "car_devkit", root / "car_devkit" / "devkit")
-        labels = next((place / name for place in places if (place / name).is_file()), None)
-        if labels is None:
+        if (labels := _devkit_file(root, name)) is None:
             raise UserError(
                 f"{root} has no labels for {images}/. Put {name} in it or in its devkit/; the test images need "
                 f"{_TEST_LABELS}. cars_annos.mat cannot stand in: it numbers the images differently."
             )
         folder = _innermost(root, images)
         records = read_records(labels, "annotations", "fname", "class")
-        entries += [(f"{folder}/{file}", int(label)) for file, label in records]
+        listed = [(f"{folder}/{file}", int(label)) for file, label in records]
+        _refuse_repeats(labels, listed)
+        entries += listed
     return entries
 
 
@@ -80,7 +109,7 @@ def _model_folders(root: Path) -> list[tuple[Path, str]]:
     return found if any(re.search(r"\D(19|20)\d\d$", name) for _, name in found) else []
 
 
-def _folder_entries(root: Path) -> list[Entry]:
+def _folder_entries(root: Path) -> tuple[list[Entry], dict[int, str]]:
     models = [(folder, re.sub(r"^(Ram C).{0,3}?V\b", r"\1/V", name)) for folder, name in _model_folders(root)]
     numbers = {name: number for number, name in enumerate(sorted({name for _, name in models}))}
-    return class_entries(((folder, numbers[name]) for folder, name in models), root)
+    return class_entries(((folder, numbers[name]) for folder, name in models), root), dict(enumerate(numbers))

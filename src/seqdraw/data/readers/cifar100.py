@@ -14,12 +14,24 @@ from PIL import Image
 from seqdraw.data.cache import cached_arrays, source_key
 from seqdraw.data.images import Array, ImageData, Split
 from seqdraw.data.listing import is_clutter
+from seqdraw.data.phrases import some
 from seqdraw.data.sources import downloaded, locate, not_found
 from seqdraw.errors import UserError
 
 URL = "https://www.cs.toronto.edu/~kriz/cifar-100-python.tar.gz"
 MD5 = "eb9058c3a382ffc7106e4002c42a8d85"
 CLASSES = 100
+# By label. Not every copy carries them.
+_NAMES = """
+apple aquarium_fish baby bear beaver bed bee beetle bicycle bottle bowl boy bridge bus butterfly camel can castle
+caterpillar cattle chair chimpanzee clock cloud cockroach couch crab crocodile cup dinosaur dolphin elephant flatfish
+forest fox girl hamster house kangaroo keyboard lamp lawn_mower leopard lion lizard lobster man maple_tree motorcycle
+mountain mouse mushroom oak_tree orange orchid otter palm_tree pear pickup_truck pine_tree plain plate poppy porcupine
+possum rabbit raccoon ray road rocket rose sea seal shark shrew skunk skyscraper snail snake spider squirrel streetcar
+sunflower sweet_pepper table tank telephone television tiger tractor train trout tulip turtle wardrobe whale
+willow_tree wolf woman worm
+"""
+_CONTENTS = (r"(^|/)train(\.bin|[^/]*\.parquet)?$",)
 _SPLITS = ("train", "test")
 # Images (count, 32, 32, 3), fine labels and coarse labels.
 Records = tuple[Array, Array, Array]
@@ -30,7 +42,7 @@ def read_cifar100(data_dir: Path, cache_dir: Path) -> ImageData:
         return all(_files(folder, split) for split in _SPLITS)
 
     hints = ("cifar100", "cifar-100", "cifar_100")
-    root = locate(data_dir, cache_dir, hints, holds)
+    root = locate(data_dir, cache_dir, hints, holds, _CONTENTS)
     if root is None:
         missing = not_found("CIFAR-100", data_dir, "cifar-100-python.tar.gz, its folder or the Parquet files")
         try:
@@ -43,7 +55,15 @@ def read_cifar100(data_dir: Path, cache_dir: Path) -> ImageData:
     key = source_key(files["train"] + files["test"])
     stored = cached_arrays(cache_dir / "cifar100" / f"v1-{key}.npz", lambda: _convert(files))
     train, test = (Split(stored[f"{split}_images"], stored[f"{split}_labels"]) for split in _SPLITS)
-    return ImageData(train, test, CLASSES, stored["superclasses"], official_sizes=(50_000, 10_000))
+    return ImageData(
+        train,
+        test,
+        CLASSES,
+        stored["superclasses"],
+        official_sizes=(50_000, 10_000),
+        class_names=tuple(_NAMES.split()),
+        origins=(some(files["train"], 1), some(files["test"], 1)),
+    )
 
 
 def _files(folder: Path, split: str) -> list[Path]:

@@ -29,4 +29,5 @@ def read_demo(data_dir: Path, cache_dir: Path) -> ImageData:
         pixels = patterns[labels] + blocks(len(labels), 4, 35) + blocks(len(labels), SIZE, 30)
         return Split(pixels.clip(0, 255).astype(np.uint8), labels)
 
-    return ImageData(split(30), split(10), CLASSES, superclasses)
+    names, origin = tuple(map(str, range(CLASSES))), "a generator"
+    return ImageData(split(30), split(10), CLASSES, superclasses, class_names=names, origins=(origin, origin))

@@ -1,58 +1,83 @@
 """The user's own images, a folder per class."""
 
-import unicodedata
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
+from pathlib import Path, PurePosixPath
 
-from seqdraw.data.images import ImageData, ImageFiles, Split
-from seqdraw.data.listing import class_entries, file_split, images_under, subfolders
-from seqdraw.data.sources import is_archive, not_found, unpacked
-from seqdraw.data.splits import hold_out_images
-from seqdraw.errors import UserError
+from seqdraw.data.archives import is_archive, unpacked
+from seqdraw.data.images import ImageData
+from seqdraw.data.index_files import by_key, listed_path, numbered_rows
+from seqdraw.data.labelled import TEST_SHARE, Labelled, labelled_data
+from seqdraw.data.layout import ANNOTATIONS, Tree, find_layout
+from seqdraw.data.listing import images_under, left_out, subfolders
+from seqdraw.data.names import Names, composed, listed
+from seqdraw.data.phrases import some
+from seqdraw.data.readers.folder_v01 import earlier_readings
+from seqdraw.data.sources import not_found
+from seqdraw.errors import UserError, check_choice
 
-TEST_SHARE = 0.2
-_TEST_FOLDERS = ("test", "val", "valid", "validation")
-
-
-def read_folder(data_dir: Path, cache_dir: Path) -> ImageData:
-    """Tests on test/, else val/, else a fixed fifth of each class. Class numbers come from training."""
-    root = _root(data_dir, cache_dir)
-    parts = {folder.name.lower(): folder for folder in subfolders(root)}
-    train_classes = _classes(parts.get("train", root))
-    if len(train_classes) < 2:
-        raise not_found("folders of images", data_dir, "two or more <class>/ folders, alone or under train/")
-    test_folder = next((parts[name] for name in _TEST_FOLDERS if name in parts), None) if "train" in parts else None
-    test_classes = _classes(test_folder) if test_folder else {}
-    if test_folder and not test_classes:
-        raise UserError(f"{test_folder} has no <class>/ folders of images. Sort its images by class, or move it away.")
-    unseen = [name for name in test_classes if name not in train_classes]
-    # With no class in common, the folders are a retrieval split.
-    if 0 < len(unseen) < len(test_classes):
-        raise UserError(f"{test_classes[unseen[0]]} is not a training class. Add it to train/, or remove it.")
-    numbers = {name: number for number, name in enumerate([*train_classes, *unseen])}
-
-    def read(classes: dict[str, Path]) -> Split:
-        split = file_split(root, class_entries(((folder, numbers[name]) for name, folder in classes.items()), root))
-        assert isinstance(split.images, ImageFiles)
-        return Split(replace(split.images, upright=True), split.labels)
-
-    if test_classes:
-        return ImageData(read(train_classes), read(test_classes), len(numbers))
-    return ImageData(*hold_out_images(read(train_classes), TEST_SHARE, 0, "test"), len(numbers))
+__all__ = ["TEST_SHARE", "read_folder"]
 
 
-def _root(data_dir: Path, cache_dir: Path) -> Path:
-    """Steps into an archive, and into folders that only wrap one other."""
-    root = data_dir
-    archives = [data_dir] if data_dir.is_file() else [] if subfolders(data_dir) else sorted(data_dir.glob("*"))
-    if len(archives := list(filter(is_archive, archives))) == 1:
-        root = unpacked(archives[0], cache_dir)
-    while len(inside := subfolders(root)) == 1 and subfolders(inside[0]) and not inside[0].is_symlink():
-        root = inside[0]
-    return root
+def read_folder(
+    data_dir: Path, cache_dir: Path, train: Names = None, test: Names = None, layout: str = "auto"
+) -> ImageData:
+    """Tests on test/, else val/, else about a fifth of the images. Class numbers come from training.
+
+    `train` and `test` name folders of class folders, from `data_dir`. `layout="classes"` says that there are none.
+    """
+    check_choice("dataset.layout", layout, ("auto", "classes"))
+    top = _top(data_dir, cache_dir)
+    tree = Tree(top)
+    found = find_layout(tree, listed("dataset.train", train), listed("dataset.test", test), layout == "classes")
+    training = [image for folder in found.train for image in _by_folder(tree, folder)]
+    classes = frozenset(name for _, name in training)
+    if len(classes) < 2:
+        expected = "two or more <class>/ folders, alone or under train/"
+        missing = not_found("folders of images", found.train[0] if train else data_dir, expected)
+        raise UserError(" ".join([str(missing), *left_out(top, [], "too few classes")[:3]]))
+    testing = [
+        image
+        for folder in found.test
+        for image in (_by_folder(tree, folder) if tree.is_labelled(folder, classes) else _annotated(folder, top))
+    ]
+    used = (path for path, _ in [*training, *testing])
+    notes = [*found.notes, *left_out(top, used, "not in a class folder that is used")]
+
+    def where(name: str) -> str:
+        folders = (tree.children(folder).get(name) for folder in found.test)
+        return str(next(filter(None, folders), f"{name} in {found.test[0] / ANNOTATIONS}"))
+
+    data = labelled_data(top, training, testing, (some(found.train), some(found.test)), notes, where, cache_dir)
+    typed = train is not None or test is not None or layout != "auto"
+    return replace(data, earlier=partial(earlier_readings, top, found, data, typed))
 
 
-def _classes(parent: Path) -> dict[str, Path]:
-    # macOS and other systems spell accents with different code points.
-    named = {unicodedata.normalize("NFC", folder.name): folder for folder in subfolders(parent)}
-    return {name: named[name] for name in sorted(named) if any(images_under(named[name], parent))}
+def _top(data_dir: Path, cache_dir: Path) -> Path:
+    """Steps into an archive, if that is all there is."""
+    files = [data_dir] if data_dir.is_file() else [] if subfolders(data_dir) else sorted(data_dir.glob("*"))
+    if len(archives := list(filter(is_archive, files))) > 1:
+        raise UserError(
+            f"{data_dir} has several archives: {some(archives)}. Set data_dir to one, or unpack them there."
+        )
+    return unpacked(archives[0], cache_dir) if archives else data_dir
+
+
+def _by_folder(tree: Tree, parent: Path) -> list[Labelled]:
+    return [(path, name) for name, folder in tree.children(parent).items() for path in images_under(folder, tree.top)]
+
+
+def _annotated(folder: Path, top: Path) -> list[Labelled]:
+    file = folder / ANNOTATIONS
+
+    def parse(row: list[str]) -> Labelled:
+        return PurePosixPath(listed_path(row[0])).name, composed(row[1].split()[0])
+
+    labels = by_key(file, numbered_rows(file, "image class", parse))
+    paths = list(images_under(folder, top))
+    names = [PurePosixPath(path).name for path in paths]
+    if unlisted := [path for path, name in zip(paths, names, strict=True) if name not in labels]:
+        raise UserError(f"{file} has no label for {some(unlisted)}. Restore the list, or remove those images.")
+    # A listed image that is missing is refused or skipped later, like any other.
+    missing = [(str(folder.absolute() / "images" / name), labels[name][0]) for name in sorted(labels.keys() - names)]
+    return [(path, labels[name][0]) for path, name in zip(paths, names, strict=True)] + missing

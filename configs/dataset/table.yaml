@@ -1,0 +1,13 @@
+# Your own images, with a row for each in a CSV file. What is null is worked out; docs/data.md has each key.
+_target_: seqdraw.data.readers.read_table
+name: table
+num_classes: null
+file: labels.csv
+images: null
+path_column: null
+label_column: null
+split_column: null
+train: null
+test: null
+spellings: refuse
+skip_unlabelled: false
