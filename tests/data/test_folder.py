@@ -145,6 +145,9 @@ def test_tiny_imagenet_tests_on_its_annotated_validation_images(tmp_path, cache)
     data = read_folder(tmp_path, cache)
     assert classes_by_path(data, "test", tmp_path) == {"val/images/0.jpg": "n03", "val/images/1.jpg": "n01"}
     assert [np.unique(half.labels).tolist() for half in class_disjoint(data)] == [[0, 1], [2, 3]]
+    for resaved in ("1.jpg n01 0 0 9 9\n0.jpg n03 0 0 9 9", '"1.jpg";"n01"\r\n"0.jpg";"n03"'):
+        annotations.write_text(resaved)
+        assert trees.contents(read_folder(tmp_path, cache)) == trees.contents(data)
     annotations.write_text("1.jpg\tn01\n")
     with pytest.raises(UserError, match=r"no label for val/images/0\.jpg"):
         read_folder(tmp_path, cache)

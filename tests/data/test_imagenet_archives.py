@@ -119,3 +119,12 @@ def test_validation_images_of_an_absent_class_are_counted(source, official, cach
     for root, words in ((source, "1 folder of no training class"), (official, "1 validation image of no training")):
         data = read_imagenet(root, cache)
         assert len(data.test) == 6 and words in data.summary()
+
+
+def test_the_solution_may_have_its_columns_swapped_but_not_contradict_itself(source, official, cache):
+    lines = (official / SOLUTION).read_text().splitlines()
+    (official / SOLUTION).write_text("\n".join(",".join(line.split(",")[::-1]) for line in lines))
+    assert contents(read_imagenet(official, cache)) == contents(read_imagenet(source, cache))
+    (official / SOLUTION).write_text("\n".join([*lines, "ILSVRC2012_val_00000001,n00000000"]))
+    with pytest.raises(UserError, match=r"line 9: .* is repeated with n00000000, but line 2"):
+        read_imagenet(official, cache)

@@ -66,6 +66,7 @@ SAVED = {
     "two tables joined": PLAIN + PLAIN,
     "backslashes": PLAIN.replace("photos/", ".\\photos\\"),
     "no extensions": PLAIN.replace(".jpg", ""),
+    "pasted from the web": PLAIN.replace("au lait", "au\N{NO-BREAK SPACE}lait", 1),
     "decomposed accents": PLAIN.replace("é", "e\u0301", 1),
 }
 

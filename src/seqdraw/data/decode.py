@@ -21,7 +21,7 @@ from seqdraw.errors import UserError
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "GIF", "TIFF", "PPM", "AVIF")
 _HOW_TO_SKIP = "Replace it, or set dataset.skip_broken=true to leave such files out."
 _DEEP_SUFFIXES = (".tif", ".tiff", ".png", ".pgm", ".ppm")
-_SAMPLED_FOR_DEPTH = 32
+_SEARCHED_FOR_DEPTH, _SAMPLED_FOR_DEPTH = 5000, 32
 # White in floating point, and in 8, 12 and 16 bits. Files rarely say which they hold.
 _WHITES = (1, 2**8 - 1, 2**12 - 1, 2**16 - 1)
 _TOO_DARK = 1 / 32
@@ -79,7 +79,10 @@ def _eight_bits(values: Array) -> Array:
 
 def depth_notes(*splits: Split) -> list[str]:
     """How a sample of the files with more than 8 bits a channel is brought to 8."""
-    paths = [path for split in splits if isinstance(split.images, ImageFiles) for path in split.images.locations()]
+    on_disk = [split.images for split in splits if isinstance(split.images, ImageFiles)]
+    paths = [
+        files.location(i) for files in on_disk for i in range(0, len(files), len(files) // _SEARCHED_FOR_DEPTH + 1)
+    ]
     paths = [path for path in paths if path.lower().endswith(_DEEP_SUFFIXES)]
     sample = paths[:: len(paths) // _SAMPLED_FOR_DEPTH + 1]
     scalings = {path: scaling for path in sample if (scaling := _scaling(path))}

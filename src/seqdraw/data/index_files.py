@@ -12,25 +12,29 @@ from seqdraw.files import read_text
 
 Row = TypeVar("Row")
 Key = TypeVar("Key", bound=Hashable)
+_DELIMITER = re.compile("[,;\t]")
 
 
 def read_rows(path: Path, form: str, parse: Callable[[list[str]], Row], header: str = "") -> list[Row]:
     return list(numbered_rows(path, form, parse, header).values())
 
 
-def numbered_rows(path: Path, form: str, parse: Callable[[list[str]], Row], header: str = "") -> dict[int, Row]:
+def numbered_rows(
+    path: Path, form: str, parse: Callable[[list[str]], Row], header: str = "", delimited: bool = False
+) -> dict[int, Row]:
     """Each line by its number, parsed into the fields that `form` names. The last field may hold spaces.
 
-    Fields are split at white space, or in a `.csv` at commas, semicolons or tabs. Blank lines, comments
-    and a line that starts with `header` are skipped. `parse` raises ValueError for a bad row.
+    Fields are split at white space, or if `delimited` or in a `.csv` at commas, semicolons or tabs. Blank lines,
+    comments and a line with `header` in a field are skipped. `parse` raises ValueError for a bad row.
     """
     width, rows = len(form.split()), {}
     for number, line in enumerate(read_text(path).splitlines(), 1):
         line = line.strip().lstrip("\ufeff")
         if not line.strip(",;\t ") or line.startswith(("#", "sep=")):
             continue
-        fields = _csv_fields(line) if path.suffix == ".csv" else line.split(None, width - 1)
-        if fields[0].lower() == header.lower():
+        in_cells = (delimited or path.suffix == ".csv") and _DELIMITER.search(line)
+        fields = _csv_fields(line, in_cells[0]) if in_cells else line.split(None, width - 1)
+        if header and header.lower() in (field.lower().replace(" ", "") for field in fields):
             continue
         try:
             if len(fields) < width:
@@ -56,8 +60,7 @@ def by_key(path: Path, rows: dict[int, tuple[Key, Row]]) -> dict[Key, tuple[Row,
     return keyed
 
 
-def _csv_fields(line: str) -> list[str]:
-    delimiter = match.group() if (match := re.search("[,;\t]", line)) else ","
+def _csv_fields(line: str, delimiter: str) -> list[str]:
     return [field.strip() for field in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
 
 

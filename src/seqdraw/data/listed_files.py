@@ -57,7 +57,7 @@ class Finder:
 
     def _outlines(self, folder: str) -> dict[str, list[str]]:
         if folder not in self._by_outline:
-            self._by_outline[folder] = outlines = defaultdict(list)
+            outlines = self._by_outline[folder] = defaultdict[str, list[str]](list)
             for name in self._names(folder):
                 outlines[outline := composed(name).casefold()].append(name)
                 if is_image(name):

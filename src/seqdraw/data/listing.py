@@ -112,11 +112,13 @@ def left_out(root: Path, used: Iterable[str], why: str, others: bool = True) -> 
         folder, _, name = path.rpartition("/")
         by_folder[folder].add(name)
     # By real path, as a folder may be reached through a link too.
-    names_used, holding = defaultdict(set), {Path()}
+    names_used: dict[str, set[str]] = defaultdict(set)
+    holding = {Path()}
     for folder, names_there in by_folder.items():
         names_used[os.path.realpath(root / folder)] |= names_there
         holding.update([Path(folder), *Path(folder).parents])
-    images, rest = defaultdict(list), []
+    images: dict[Path, list[str]] = defaultdict(list)
+    rest: list[str] = []
     for parent, names in _walk(root, refuse=False):
         inner, taken = Path(parent).relative_to(root), names_used[os.path.realpath(parent)]
         outermost = next((place for place in [*reversed(inner.parents), inner] if place not in holding), inner)

@@ -3,17 +3,20 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from seqdraw.data.listing import is_image
 from seqdraw.data.names import composed, split_role
 from seqdraw.data.phrases import counted, some
 from seqdraw.errors import UserError
 from seqdraw.files import read_text
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 _DELIMITERS = ",;\t|"
 _TOP_ROWS = 100
@@ -30,8 +33,9 @@ _HEADINGS = {
     "split": ("split", "subset set partition usage phase isvalid isval istest istrain istrainingimage"),
 }
 _SPLIT_SETS = ({"train", "test"}, {"train", "val"}, {"train", "val", "test"})
-# A line's number, and its cells.
-_Line = tuple[int, list[str]]
+# Tuples, which the garbage collector stops visiting. With lists it takes a fifth of the time for a long table.
+_Cells = tuple[str, ...]
+_Line = tuple[int, _Cells]
 
 
 class Row(NamedTuple):
@@ -71,10 +75,13 @@ def read_sheet(file: Path, typed: dict[str, str | None]) -> Sheet:
                 f"{file}, line {line}: {len(cells)} cells under {width} headings. "
                 f"Put quotes around a cell that has {delimiter!r} in it, or add the heading."
             )
-        cells += [""] * (width - len(cells))
+    body = [(line, cells + ("",) * (width - len(cells))) for line, cells in body]
     places = _columns(file, headings, body, typed)
     path, label, split = places["path"], places["label"], places.get("split")
-    rows = [Row(line, cells[path], cells[label], None if split is None else cells[split]) for line, cells in body]
+    rows = [
+        Row(line, cells[path], cells[label].replace("\N{NO-BREAK SPACE}", " "), None if split is None else cells[split])
+        for line, cells in body
+    ]
     if broken := next((row for row in rows if "\n" in row.path or "\n" in row.label), None):
         raise UserError(f"{file}, line {broken.line}: a cell runs over several lines. Close its quote, or mend it.")
     notes = []
@@ -95,15 +102,15 @@ def _text(file: Path) -> str:
     return text.replace("\ufeff", "")
 
 
-def _reader(text: str, delimiter: str) -> "csv._reader":
+def _reader(text: str, delimiter: str) -> "Reader":
     return csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
 
 
-def _trimmed(cells: list[str]) -> list[str]:
-    cells = [composed(cell.strip()) for cell in cells]
+def _trimmed(row: Sequence[str]) -> _Cells:
+    cells = [composed(cell.strip()) for cell in row]
     while cells and not cells[-1]:
         cells.pop()
-    return cells
+    return tuple(cells)
 
 
 def _lines(file: Path, text: str, delimiter: str) -> Iterator[_Line]:
@@ -133,7 +140,7 @@ def _plain(heading: str) -> str:
     return re.sub(r"[\W_]+", "", heading.casefold())
 
 
-def _matches(role: str, headings: list[str], typed: str | None) -> list[int]:
+def _matches(role: str, headings: Sequence[str], typed: str | None) -> list[int]:
     if typed is not None and composed(typed) in headings:
         return [place for place, heading in enumerate(headings) if heading == composed(typed)]
     groups = [group.split() for group in _HEADINGS[role]] if typed is None else [[_plain(composed(typed))]]
@@ -141,22 +148,22 @@ def _matches(role: str, headings: list[str], typed: str | None) -> list[int]:
     return next(filter(None, found), [])
 
 
-def _has_image(cells: list[str]) -> bool:
+def _has_image(cells: _Cells) -> bool:
     return any(map(is_image, cells))
 
 
-def _is_header(cells: list[str], typed: dict[str, str | None]) -> bool:
+def _is_header(cells: _Cells, typed: dict[str, str | None]) -> bool:
     return not _has_image(cells) and all(_matches(role, cells, typed[role]) for role in ("path", "label"))
 
 
-def _is_comment(cells: list[str]) -> bool:
+def _is_comment(cells: _Cells) -> bool:
     """A first heading may be `#`, and a first cell a colour such as `#ff0000`."""
     return (
         cells[0].startswith("#") and cells[0] != "#" and not _has_image(cells) and (not cells[1:] or cells[0][1] == " ")
     )
 
 
-def _header(file: Path, top: list[_Line], typed: dict[str, str | None]) -> tuple[int, list[str]]:
+def _header(file: Path, top: list[_Line], typed: dict[str, str | None]) -> tuple[int, _Cells]:
     """Where the images start, and the headings, which are none if the table starts with an image."""
     for place, (_, cells) in enumerate(top):
         if _is_header(cells, typed):
@@ -168,7 +175,7 @@ def _header(file: Path, top: list[_Line], typed: dict[str, str | None]) -> tuple
             "A path and a label are needed, with a comma, a semicolon or a tab between them."
         )
     first = next((place for place in wide if _has_image(top[place][1])), wide[0] + 1)
-    return first, top[first - 1][1] if first - 1 in wide else []
+    return first, top[first - 1][1] if first - 1 in wide else ()
 
 
 def _columns(file: Path, headings: list[str], body: list[_Line], typed: dict[str, str | None]) -> dict[str, int]:

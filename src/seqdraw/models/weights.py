@@ -54,7 +54,7 @@ def load_weights(model: nn.Module, file: str, head: str | tuple[str, ...]) -> No
 
 def _read_tensors(path: Path) -> Mapping[str, Tensor]:
     try:
-        stored = safetensors.torch.load_file(path) if path.suffix == ".safetensors" else _unpickled(path)
+        stored: Any = safetensors.torch.load_file(path) if path.suffix == ".safetensors" else _unpickled(path)
         state = next((stored[entry] for entry in _ENTRIES if isinstance(stored.get(entry), Mapping)), stored)
         if not all(isinstance(name, str) and isinstance(value, Tensor) for name, value in state.items()):
             raise TypeError

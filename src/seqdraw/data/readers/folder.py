@@ -9,7 +9,7 @@ from seqdraw.data.images import ImageData
 from seqdraw.data.index_files import by_key, listed_path, numbered_rows
 from seqdraw.data.labelled import TEST_SHARE, Labelled, labelled_data
 from seqdraw.data.layout import ANNOTATIONS, Tree, find_layout
-from seqdraw.data.listing import images_under, left_out, subfolders
+from seqdraw.data.listing import images_under, is_image, left_out, subfolders
 from seqdraw.data.names import Names, composed, listed
 from seqdraw.data.phrases import some
 from seqdraw.data.readers.folder_v01 import earlier_readings
@@ -71,9 +71,11 @@ def _annotated(folder: Path, top: Path) -> list[Labelled]:
     file = folder / ANNOTATIONS
 
     def parse(row: list[str]) -> Labelled:
+        if not is_image(row[0]):
+            raise ValueError
         return PurePosixPath(listed_path(row[0])).name, composed(row[1].split()[0])
 
-    labels = by_key(file, numbered_rows(file, "image class", parse))
+    labels = by_key(file, numbered_rows(file, "image class", parse, delimited=True))
     paths = list(images_under(folder, top))
     names = [PurePosixPath(path).name for path in paths]
     if unlisted := [path for path, name in zip(paths, names, strict=True) if name not in labels]:

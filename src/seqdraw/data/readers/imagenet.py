@@ -243,6 +243,7 @@ def _ground_truth(truth: Path, meta: Path, stems: set[str]) -> dict[str, tuple[s
 
 
 def _solution_row(row: list[str]) -> tuple[str, str]:
-    if not _WORDNET_ID.fullmatch(wordnet_id := row[1].split()[0]):
+    image, prediction = row[1::-1] if _WORDNET_ID.match(row[0]) else row[:2]
+    if not (image and _WORDNET_ID.fullmatch(wordnet_id := prediction.split()[0])):
         raise ValueError
-    return row[0], wordnet_id
+    return image, wordnet_id

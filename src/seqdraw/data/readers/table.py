@@ -46,7 +46,10 @@ def read_table(
     found = [finder.find(row.path) for row in rows]
     if unlisted := finder.unlisted(set(filter(None, found))):
         notes.append(f"Left out {counted(len(unlisted), 'image')} beside the others, with no row: {some(unlisted)}.")
-    rows = [row._replace(path=path or row.path) for row, path in zip(rows, found, strict=True) if row.split in sides]
+    rows = [
+        row._replace(path=path) if path and path != row.path else row for row, path in zip(rows, found, strict=True)
+    ]
+    rows = [row for row in rows if row.split in sides]
     rows = _once_each(table, finder.root, _one_spelling(table, rows, spellings, notes), sides, notes)
     if len({row.label for row in rows if sides[row.split] == "train"}) < 2:
         raise UserError(
@@ -79,11 +82,15 @@ def _table_file(data_dir: Path, file: Path) -> Path:
         raise UserError(
             f"Found no table {file}{where}. Set dataset.file to {some(there) or 'a CSV of paths and labels'}."
         )
-    if len(found) > 1 and not filecmp.cmp(found[0], found[1], shallow=False):
+    if len(found) > 1 and not _same_content(*found):
         raise UserError(
             f"{file} could be {found[0].absolute()} or {file.absolute()}. Set dataset.file to a whole path."
         )
     return found[0]
+
+
+def _same_content(first: Path, second: Path) -> bool:
+    return first == second or filecmp.cmp(first, second, shallow=False)
 
 
 def _filled(table: Path, rows: list[Row], skip_unlabelled: bool, notes: list[str]) -> list[Row]:
@@ -161,7 +168,7 @@ def _finder(table: Path, data_dir: Path, images: str | Path | None, rows: list[R
             "Set dataset.images to the folder where the paths start."
         )
     for finder, files in zip(finders, hits, strict=True):
-        if len(files) == len(best) and not all(map(filecmp.cmp, files, best)):
+        if len(files) == len(best) and not all(map(_same_content, files, best)):
             first = finders[hits.index(best)].root.absolute()
             raise UserError(
                 f"The paths in {table} fit both {first} and {finder.root.absolute()}. Set dataset.images to one."
