@@ -5,3 +5,30 @@ grids:
     loss: triplet
     sampler: asr_ppo
     sampler.init: [uniform_low, uniform_high, normal_low, normal_high, random, distance]
+
+table:
+  title: "ASR Table 2: the first distribution"
+  where: {task: retrieval, sampler: asr_ppo, loss: triplet}
+  unless:
+    - {dataset: [cars, sop]}
+    - {protocol: paper, trainer.epochs: 150}
+  rows: sampler.init
+  metrics: [recall@1, recall@2, recall@4, recall@8, nmi, f1, train_loss]
+  statistics: [last, dip, dip_epoch]
+  plot: {x: epoch}
+  notes:
+    - Test scores in percent. The training loss is shown and not scored.
+    - The paper's caption names normal_high as the best, where its figures say normal_low.
+claims:
+  - text: The gravity well exists
+    source: Dou et al.
+    test: >-
+      In the second quarter of the run, which holds epoch 15 of 40, normal_high dips over 1 point deeper than
+      normal_low, on average over the four recalls and NMI.
+    compare:
+      - method: normal_high
+        against: normal_low
+        metrics: [recall@1, recall@2, recall@4, recall@8, nmi]
+        statistic: early_dip
+        averaged: true
+        above: 1

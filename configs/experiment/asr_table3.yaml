@@ -8,3 +8,35 @@ grids:
     seed: [0, 1, 2]
     loss: margin
     sampler: asr_ppo
+
+table:
+  title: "ASR Table 3: samplers"
+  where: {task: retrieval, sampler.init: normal_low}
+  unless: {protocol: paper, trainer.epochs: 150}
+  metrics: [recall@1, recall@4, recall@10, recall@100, nmi, f1]
+  notes: Test scores in percent.
+claims:
+  - text: ASR beats both heuristics
+    source: Dou et al.
+    test: It beats semihard and distance in Recall@1 (Recall@10 on SOP), with PPO and the triplet loss.
+    compare:
+      - method: asr_ppo + triplet
+        against: [semihard + triplet, distance + triplet]
+        metrics: recall@1
+        unless: {dataset: sop}
+      - method: asr_ppo + triplet
+        against: [semihard + triplet, distance + triplet]
+        metrics: recall@10
+        where: {dataset: sop}
+  - text: The policy beats its controls
+    source: ours
+    test: It beats asr_frozen and asr_random in Recall@1 (Recall@10 on SOP), with PPO and the triplet loss.
+    compare:
+      - method: asr_ppo + triplet
+        against: [asr_frozen + triplet, asr_random + triplet]
+        metrics: recall@1
+        unless: {dataset: sop}
+      - method: asr_ppo + triplet
+        against: [asr_frozen + triplet, asr_random + triplet]
+        metrics: recall@10
+        where: {dataset: sop}

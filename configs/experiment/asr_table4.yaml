@@ -7,3 +7,15 @@ grids:
     trainer.epochs: 150
 reduced:
   trainer.epochs: 38
+
+table:
+  title: "ASR Table 4: a long run"
+  where: {task: retrieval, sampler: asr_ppo, loss: triplet, sampler.init: normal_low}
+  unless:
+    - {dataset: [cars, sop]}
+    - {protocol: paper, trainer.epochs: 40}
+  largest: trainer.epochs
+  metrics: [recall@1, recall@2, recall@4, recall@8, nmi, f1]
+  statistics: peak_epoch
+  plot: {x: epoch}
+  notes: A statistic of the test curves. No result here is taken at its peak.

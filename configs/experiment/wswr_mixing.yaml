@@ -4,3 +4,15 @@ grids:
     dataset.val_fraction: 0.1
     loss: wswr_exact
     loss.p_k: [[0.5, 0, 0, 0, 0.5], [0.9, 0, 0, 0, 0.1], [0.2, 0.2, 0.2, 0.2, 0.2]]
+
+# Every run with a validation split stands here, but for the trials of wswr_tuning.
+table:
+  title: "Ours: choices on a validation split"
+  file: validation
+  where: {task: classification}
+  unless:
+    - {dataset.val_fraction: 0}
+    - {loss: [wswr_robust, ce_robust, svm_tuned, softsort_tuned]}
+  every_method: true
+  metrics: val_top*
+  notes: Accuracy in percent. Runs with a validation split are for choosing, so their test scores are in no table.

@@ -7,3 +7,19 @@ grids:
     dataset.fraction: [0.05, 0.1, 0.25, 0.5, 1]
     loss: wswr
     loss.m: [100, 1000]
+
+table:
+  title: "WSWR Table 4: subsets of ImageNet"
+  where: {task: classification, loss.k: 5, dataset.val_fraction: 0}
+  min_rows: 2
+  rows: dataset.fraction
+  columns: method
+  metrics: [top1, top5]
+  plot: {x: dataset.fraction, label: fraction of the training images, log: true}
+  notes: Test accuracy in percent. Plain wswr has m = 100.
+claims:
+  - text: WSWR wins on small ImageNet subsets
+    source: Feng et al.
+    test: With m = 1,000 its top-5 beats that of ce and svm on 5%, 10% and 25% of the images.
+    compare:
+      - {method: wswr (m=1000), against: [ce, svm], metrics: top5, where: {dataset.fraction: [0.05, 0.1, 0.25]}}

@@ -4,7 +4,12 @@ from seqdraw.report import build
 
 
 @pytest.fixture
-def report(tmp_path, monkeypatch):
-    """Builds the report of `tmp_path`, without its slow plots."""
-    monkeypatch.setattr(build, "plots_of", lambda table: ())
-    return lambda: build.build_report(tmp_path)
+def report(tmp_path):
+    """Builds the report of `tmp_path`."""
+    return lambda **options: build.Report(tmp_path, **options)
+
+
+@pytest.fixture
+def no_plots(monkeypatch):
+    """They are slow."""
+    monkeypatch.setattr(build, "draw_pictures", lambda section: [])

@@ -16,15 +16,24 @@ def _composed(overrides):
 
 
 def make_run(
-    out_dir, overrides, metrics=None, status="finished", history=(), speed=None, stretch=(), name=None, **changes
+    out_dir,
+    overrides,
+    metrics=None,
+    status="finished",
+    history=(),
+    speed=None,
+    stretch=(),
+    name=None,
+    protocol=None,
+    **changes,
 ):
     """`changes` are settings, with `__` for the dot. They spare a composition for each seed and level."""
-    settings, protocol, synthetic = _composed(overrides)
+    settings, label, synthetic = _composed(overrides)
     settings = settings | {key.replace("__", "."): value for key, value in changes.items()}
     if "noise__rate" in changes:
         settings["noise.kind"] = "superclass" if changes["noise__rate"] else "none"
     provenance = {"data": {"partial": False}, "stretches": [STRETCH | {"compiled": False} | dict(stretch)]}
-    shared = {"format": 1, "protocol": protocol, "synthetic": synthetic, "provenance": provenance}
+    shared = {"format": 1, "protocol": protocol or label, "synthetic": synthetic, "provenance": provenance}
     folder = out_dir / (name or run_name(settings))
     folder.mkdir(parents=True)
     (folder / "run.json").write_text(json.dumps(shared | {"settings": settings}))
@@ -41,3 +50,11 @@ def make_seeds(out_dir, overrides, scores, **options):
     for seed, score in enumerate(scores):
         outcome = {"status": score} if isinstance(score, str) else {"metrics": dict.fromkeys(names, score)}
         make_run(out_dir, overrides, seed=seed, **outcome, **options)
+
+
+def pivots(report, name):
+    return next(section.pivots for section in report.sections if section.experiment.name == name)
+
+
+def cell(pivot, row, column):
+    return pivot.rows[row][pivot.columns.index(column)]

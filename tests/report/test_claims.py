@@ -1,16 +1,17 @@
 import pytest
+from scipy.stats import ttest_rel
 
 from tests.report.made_up import make_run, make_seeds
 
 YES, NO, OPEN = "supported", "contradicted", "not enough evidence"
+AGREES, DISAGREES = "agrees at this size", "disagrees at this size"
 BASELINES = ("ce", "svm", "bitonic", "neuralsort", "softsort")
 # Seeds differ by far more than the methods do, so only pairing can tell them apart.
 BASE, AHEAD, BEHIND, UNCLEAR = [40, 60, 80], [42, 62.1, 81.9], [38, 58.1, 77.9], [43, 59, 82]
 
 
 def verdicts(report, words):
-    (findings,) = (findings for claim, findings in report().verdicts if words in claim.text)
-    return [(finding.size, finding.verdict) for finding in findings]
+    return [(verdict.size, verdict.words) for verdict in report().verdicts if words in verdict.claim.text]
 
 
 @pytest.mark.parametrize(
@@ -21,11 +22,12 @@ def test_every_level_needs_every_comparison(tmp_path, report, at_one_level, verd
         make_seeds(tmp_path, "loss=wswr", at_one_level if level == 7 else AHEAD, noise__rate=level / 10)
         for loss in BASELINES:
             make_seeds(tmp_path, f"loss={loss}", BASE, noise__rate=level / 10)
-    assert verdicts(report, "every noise level") == [("full size", verdict)]
+    assert verdicts(report, "best top-5 at every noise level") == [("full size", verdict)]
 
 
 @pytest.mark.parametrize(
-    ("lead", "verdict"), [([-0.3, -0.31, -0.29], YES), ([-0.7, -0.71, -0.69], NO), ([-0.3, 0, -0.6], OPEN), ([9], OPEN)]
+    ("lead", "verdict"),
+    [([-0.3, -0.31, -0.29], AGREES), ([-0.7, -0.71, -0.69], DISAGREES), ([-0.3, 0, -0.6], OPEN), ([9], OPEN)],
 )
 def test_at_least_as_good_has_a_margin_and_reduced_runs_decide_nothing_at_full_size(tmp_path, report, lead, verdict):
     make_seeds(tmp_path, "protocol=reduced loss=wswr", BASE)
@@ -76,3 +78,21 @@ def test_the_gravity_well_is_a_dip_near_epoch_15_that_the_default_lacks(tmp_path
             history = [{"epoch": at} | dict.fromkeys(metrics, 50 - own * (at == epoch)) for at in range(41)]
             make_run(tmp_path, f"dataset=cub sampler.init={init}", {"recall@1": 50}, history=history, seed=seed)
     assert verdicts(report, "gravity well") == [("full size", verdict)]
+
+
+def test_smaller_protocols_stand_side_by_side_each_with_its_interval(tmp_path, report):
+    for protocol, own in (("reduced", BEHIND), ("features", AHEAD)):
+        for m, scores in ((1, BASE), (1000, own)):
+            changes = {"protocol": protocol, "model__frozen": protocol == "features", "loss__m": m}
+            make_seeds(tmp_path, "protocol=reduced loss=wswr noise=0.5", scores, **changes)
+    assert verdicts(report, "trajectories") == [("full size", OPEN), ("features", AGREES), ("reduced", DISAGREES)]
+    low, high = ttest_rel(AHEAD, BASE).confidence_interval()
+    (found,) = (one.weakest for one in report().verdicts if one.words == AGREES)
+    assert found == f"top-1, wswr (m=1000) minus wswr (m=1): +2.00 [{low:+.2f}, {high:+.2f}] (n=3)"
+
+
+def test_a_part_of_the_comparisons_agrees_only_where_run(tmp_path, report):
+    for overrides in ("", "protocol=reduced"):
+        make_seeds(tmp_path, f"{overrides} loss=wswr", AHEAD)
+        make_seeds(tmp_path, f"{overrides} loss=ce", BASE)
+    assert verdicts(report, "best top-5") == [("full size", OPEN), ("reduced", "agrees where run")]

@@ -1,6 +1,5 @@
 """The runs in results/ open, and what the repo says about them is true."""
 
-import json
 import re
 from collections import defaultdict
 from itertools import permutations
@@ -9,47 +8,132 @@ from statistics import fmean, stdev
 import pytest
 from omegaconf import OmegaConf
 
-from seqdraw.report.build import build_report
-from seqdraw.report.methods import PUBLISHED
-from seqdraw.report.statistics import paired_difference
+from scripts.refresh_docs import BLOCK, refresh
+from seqdraw.errors import UserError
+from seqdraw.papers.recipes import locked_method
+from seqdraw.report.build import Report, draw_pictures
+from seqdraw.report.groups import recipe_of
+from seqdraw.report.paired import paired_difference
+from tests.report.made_up import make_seeds, pivots
 from tests.running import ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 @pytest.fixture(scope="module")
 def built():
-    return build_report(ROOT / "results")
-
-
-def scores_by_seed(runs):
-    """For each metric and each recipe, its score in each seed."""
-    scores = defaultdict(lambda: defaultdict(dict))
-    for run in runs:
-        recipe = json.dumps({**run.settings, "seed": None}, sort_keys=True)
-        for metric, score in run.metrics.items():
-            scores[metric][recipe][run.seed] = score
-    return scores
+    return Report(ROOT / "results")
 
 
 def test_they_all_open(built):
-    assert len(built.runs) == len(list(ROOT.glob("results/*/run.json"))) > 0 and not built.skipped
-    assert built.plots["wswr_table1"]
+    lines = sum(len(path.read_text(encoding="utf-8").splitlines()) for path in ROOT.glob("results/*.jsonl"))
+    assert len({run.name for run in built.runs}) == lines >= 123 and not built.skipped
+    assert draw_pictures(next(one for one in built.sections if one.experiment.name == "wswr_table1"))
+
+
+def test_the_runs_of_replayed_ppo_are_shown_as_that_variant(built):
+    (pivot,) = (
+        one
+        for one in pivots(built, "asr_table3")
+        if one.group.family == ("cub", "reduced") and "asr_ppo + margin (ppo=replay)" in one.rows
+    )
+    assert pivot.rows["asr_ppo + triplet (ppo=replay)"][0].text() == "54.5 ± 0.9 (n=3)"
+    assert pivot.rows["asr_frozen + triplet [ours]"][0].text() == "54.4 ± 2.0 (n=3)"
 
 
 def test_the_shipped_mixture_is_the_best_on_validation(built):
-    compared = [run for run in built.runs if run.settings["dataset.val_fraction"] and run.settings.get("loss.p_k")]
+    mixtures = [run for run in built.runs if run.settings["loss.name"] == "wswr_exact" and run.protocol == "reduced"]
+    compared = [run for run in mixtures if run.settings["dataset.val_fraction"] and run.settings["loss.p_k"]]
     best = max(compared, key=lambda run: run.metrics["val_top1"] + run.metrics["val_top5"])
     shipped = OmegaConf.load(ROOT / "configs/loss/wswr_mixed.yaml")
-    assert len(compared) >= 3 and best.settings["loss.p_k"] == shipped.p_k == PUBLISHED["wswr_mixed"]["p_k"]
+    (locked,) = locked_method("loss", "wswr_mixed", None)["loss.p_k"]
+    assert len(compared) >= 3 and best.settings["loss.p_k"] == shipped.p_k == locked
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_marked_block_is_what_the_runs_give(built, page):
+    assert not refresh(built, page, write=False), "Run python scripts/refresh_docs.py."
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/results.md"])
-def test_every_spread_and_interval_on_a_page_comes_from_them(built, page):
-    measured = set()
-    for recipes in scores_by_seed(built.runs).values():
+def test_every_loose_spread_and_interval_on_a_page_comes_from_them(built, page):
+    text = (ROOT / page).read_text(encoding="utf-8")
+    figures = r"[\d.]+ ± [\d.]*\d|[-+][\d.]+ \[[-+][\d.]+, [-+][\d.]+\]"
+    quoted = set(re.findall(figures, " ".join(BLOCK.sub("", text).split())))
+    means = {figure.split()[0] for figure in quoted}
+    scores = defaultdict(lambda: defaultdict(dict))  # by metric and problem, recipe and seed
+    for run in built.runs:
+        problem, recipe = (run.protocol, run.settings["dataset.name"], run.settings["noise.rate"]), recipe_of(run)
+        for metric, score in run.metrics.items():
+            scores[metric, problem][recipe][run.settings["seed"]] = score
+    measured = {one.found.partition(" (")[0] for verdict in built.verdicts for one in verdict.ran}
+    for recipes in scores.values():
         repeated = [seeds for seeds in recipes.values() if len(seeds) > 1]
         measured |= {f"{fmean(seeds.values()):.1f} ± {stdev(seeds.values()):.1f}" for seeds in repeated}
-        differences = [paired_difference(*pair) for pair in permutations(repeated, 2)]
-        measured |= {f"{d.mean:+.2f} [{d.low:+.2f}, {d.high:+.2f}]" for d in differences if d.seeds > 1}
-    text = (ROOT / page).read_text(encoding="utf-8")
-    quoted = set(re.findall(r"[\d.]+ ± [\d.]*\d|[-+][\d.]+ \[[-+][\d.]+, [-+][\d.]+\]", text))
-    assert quoted and quoted - measured == set()
+        for first, second in permutations(repeated, 2):
+            if f"{fmean([first[seed] - second[seed] for seed in first if seed in second] or [0]):+.2f}" in means:
+                measured.add(str(paired_difference(first, second)))
+    assert re.search(figures, text) and quoted - measured == set()
+
+
+@pytest.fixture
+def page(tmp_path):
+    for loss, scores in (("ce", [10, 20, 30]), ("svm", [12, 23, 34]), ("wswr", [5, 6])):
+        for rate in (0, 0.5):
+            make_seeds(tmp_path, f"protocol=reduced loss={loss}", [one + rate * 2 for one in scores], noise__rate=rate)
+    return tmp_path / "page.md"
+
+
+def filled(page, marker):
+    page.write_text(f"Before.\n<!-- results: {marker} -->\n<!-- end -->\nAfter.\n")
+    assert refresh(Report(page.parent), page)
+    return page.read_text(encoding="utf-8").splitlines()[2:-2]
+
+
+def test_a_block_holds_a_compact_table_and_a_swapped_pair_of_rows_fails(page):
+    marker = "table: wswr_table1, size: reduced, rows: method, columns: [metric, noise], where: {noise: [0, 0.5]}"
+    lines = filled(page, f"{marker}, metrics: top1, methods: [svm, ce, wswr]")
+    assert lines == [
+        "| method (n=3) | top-1, noise 0 | top-1, noise 0.5 |",
+        "|---|---|---|",
+        "| svm | **23.0 ± 11.0** | **24.0 ± 11.0** |",
+        "| ce | 20.0 ± 10.0 | 21.0 ± 10.0 |",
+        "| wswr | 5.5 ± 0.7 (n=2) | 6.5 ± 0.7 (n=2) |",
+    ]
+    report, text = Report(page.parent), page.read_text(encoding="utf-8")
+    assert not refresh(report, page, write=False)
+    swapped_names = text.replace("| svm", "| _").replace("| ce", "| svm").replace("| _", "| ce")
+    for swapped in (swapped_names, text.replace(f"{lines[2]}\n{lines[3]}", f"{lines[3]}\n{lines[2]}")):
+        page.write_text(swapped, encoding="utf-8")
+        assert refresh(report, page, write=False) and page.read_text(encoding="utf-8") == swapped
+
+
+def test_a_block_holds_differences_or_verdicts(page):
+    marker = "table: wswr_table1, size: reduced, rows: method, columns: metric, where: {noise: 0}"
+    assert filled(page, f"{marker}, metrics: top5, methods: svm, baseline: ce")[-1] == "| svm | +3.00 [+0.52, +5.48] |"
+    header, _, row = filled(page, "claims: best top-5, size: [full size, reduced]")
+    assert header == "| claim | full size | reduced |" and "| not run | **not enough evidence**; noise 0, top-5" in row
+
+
+def test_a_plot_goes_out_of_date_with_its_runs(page):
+    (line,) = filled(page, "table: wswr_table1, size: reduced, methods: [ce, svm], plot: noise.png")
+    assert line.endswith("](noise.png)") and not refresh(Report(page.parent), page, write=False)
+    make_seeds(page.parent, "protocol=reduced loss=ce", [1], noise__rate=1)
+    assert refresh(Report(page.parent), page, write=False)
+
+
+@pytest.mark.parametrize(
+    ("marker", "message"),
+    [
+        ("table: wswr_table1, size: features", "0 tables match"),
+        ("table: wswr_table1, size: reduced, methods: svn", "Use one of"),
+        ("table: wswr_table1, size: reduced, row: method", "no key row"),
+        ("table: wswr_table3, size: reduced, plot: a.png", "no plot"),
+        ("claims: nothing like it", "no claim has the words"),
+        ("claims: all, size: small", "no size small"),
+        ("claims: all -->\n<!-- results: claims: all", "broken block"),
+    ],
+)
+def test_a_wrong_marker_is_refused(page, marker, message):
+    with pytest.raises(UserError, match=message):
+        filled(page, marker)

@@ -18,7 +18,8 @@ EXPERIMENTS = {
     "wswr_table3": (CIFAR, "loss=ce,wswr", 4 * 7, 4 * 2),
     "wswr_table4": ([], "loss=ce", 2 * 25, 2 * 5),
     "asr_table2": (RETRIEVAL, "sampler.init=normal_low,normal_high", 7 * 6, 7 * 2),
-    "asr_table3": (RETRIEVAL, "sampler=distance loss=triplet", 4 * 21, 4 * 3),
+    # Four scores on CUB and Cars, and five on SOP.
+    "asr_table3": (RETRIEVAL, "sampler=distance loss=triplet", 13 * 7, 13),
     "asr_table4": (RETRIEVAL, "", 6, 6),
 }
 

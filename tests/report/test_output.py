@@ -4,11 +4,12 @@ import subprocess
 from html.parser import HTMLParser
 
 import pytest
-import wandb
 
 from seqdraw.cli.report import main
+from seqdraw.engine import tracking
 from seqdraw.report.build import write_report
 from tests.engine.test_tracking import as_dict, of_kind
+from tests.engine.wandb_server import KEY, WandbServer
 from tests.report.made_up import make_run, make_seeds
 
 NAMES = ["=1+1", "<script>alert(1)</script>", "[a]_b 50% & $x^2$ | \\input{none} #~", "@café 鳥 --x"]
@@ -71,7 +72,7 @@ def test_latex_compiles(written):
     assert "<script>alert(1)</script>" in text and "50% &" in text
 
 
-def test_an_earlier_reports_plots_go_and_other_files_stay(tmp_path, report):
+def test_an_earlier_reports_plots_go_and_other_files_stay(tmp_path, report, no_plots):
     make_seeds(tmp_path, "loss=ce", [1])
     for name in ("wswr_table1-7.png", "wswr_table1-mine.png"):
         (tmp_path / name).touch()
@@ -88,11 +89,25 @@ def test_a_wrong_folder_is_refused(tmp_path, capsys, folder, message):
 
 def test_publishing_logs_the_page_the_tables_and_the_plots(tmp_path, monkeypatch, capsys):
     monkeypatch.delenv("WANDB_MODE")
+    monkeypatch.setenv("WANDB_PROJECT", "theirs")
     make_seeds(tmp_path, "loss=ce", [1, 2])
     main([str(tmp_path), "--wandb"])
-    wandb.teardown()
     (run,) = tmp_path.glob("report/wandb/offline-run-*")
     logged = {key.split(".")[0] for row in of_kind(run, "history") for key in as_dict(row.item)}
     assert {"page", "claims", "wswr_table1", "wswr_table1-1", "asr_table4"} <= logged
     assert "report" in [artifact.name for artifact in of_kind(run, "artifact")]
+    assert {record.project for record in of_kind(run, "run")} == {"theirs"}
     assert f"wandb sync {run}" in capsys.readouterr().out
+
+
+def test_a_server_that_never_answers_ends_publishing_with_a_message(tmp_path, monkeypatch, capsys, no_plots):
+    monkeypatch.delenv("WANDB_MODE")
+    for limit in ("SERVER_SECONDS", "CLOSE_SECONDS"):
+        monkeypatch.setattr(tracking, limit, 0.5)
+    make_seeds(tmp_path, "loss=ce", [1])
+    with WandbServer() as server, pytest.raises(SystemExit):
+        server.mood = "silent_api"
+        monkeypatch.setenv("WANDB_BASE_URL", server.url)
+        monkeypatch.setenv("WANDB_API_KEY", KEY)
+        main([str(tmp_path), "--wandb"])
+    assert "W&B did not take the report" in capsys.readouterr().err and (tmp_path / "report" / "index.html").exists()

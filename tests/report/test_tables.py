@@ -3,37 +3,32 @@ import shutil
 
 import pytest
 
-from seqdraw.report.methods import ASR, method_of
-from seqdraw.report.papers import figures
+from seqdraw.papers.methods import Namer, read_options
+from seqdraw.papers.printed import printed_figures
+from seqdraw.papers.recipes import locked_method
 from seqdraw.report.runs import read_runs
-from tests.report.made_up import make_run, make_seeds
+from tests.report.made_up import cell, make_run, make_seeds, pivots
 from tests.running import ROOT
 
-
-def sheets(report, name):
-    return next(table.sheets for table in report.tables if table.name == name)
-
-
-def cell(sheet, row, column):
-    return sheet.rows[row][sheet.columns.index(column)]
+ASR = "asr_ppo + triplet"
 
 
 def test_a_cell_has_the_mean_the_spread_the_seeds_and_the_papers_figure(tmp_path, report):
     make_seeds(tmp_path, "loss=wswr noise=0.5", [87, 88, 89])
     make_seeds(tmp_path, "loss=ce noise=0.5", [80, "diverged", "running", "failed"])
-    _, top5 = sheets(report(), "wswr_table1")
+    _, top5 = pivots(report(), "wswr_table1")
     wswr, ce, svm = (cell(top5, "0.5", loss) for loss in ("wswr", "ce", "svm"))
-    assert (wswr.ours_text, wswr.paper_text) == ("88.0 ± 1.0 (n=3)", "paper 88.0, ours -0.0")
+    assert (wswr.text(), wswr.paper_text) == ("88.0 ± 1.0 (n=3)", "paper 88.0, this repo -0.0")
     assert wswr.difference == pytest.approx(88 - 88.047)
-    assert ce.ours_text == "80.0 (n=1), 1 diverged, 1 running, 1 failed"
-    assert (svm.ours_text, svm.paper_text) == ("missing", "paper 85.4") and len(top5.shown) == 11
+    assert ce.text() == "80.0 (n=1), 1 diverged, 1 running, 1 failed"
+    assert (svm.text(), svm.paper_text) == ("missing", "paper 85.4") and len(top5.shown) == 11
 
 
 def test_sizes_are_never_pooled_and_only_full_size_is_scored(tmp_path, report):
     sizes = {"": 80, "protocol=reduced": 40, "protocol=reduced dataset.fraction=0.2": 60, "trainer.epochs=3": 9}
     for overrides, score in (sizes | {"dataset=demo": 99, "tag=again": 70}).items():
         make_seeds(tmp_path, f"loss=ce noise=0.5 {overrides}", [score])
-    cells = [(sheet.study.size, cell(sheet, "0.5", "ce")) for sheet in sheets(report(), "wswr_table1")[::2]]
+    cells = [(pivot.group.size, cell(pivot, "0.5", "ce")) for pivot in pivots(report(), "wswr_table1")[::2]]
     assert {one.values: (size, one.difference is not None) for size, one in cells} == {
         (80,): ("full size", True),
         (70,): ("full size", True),
@@ -42,7 +37,7 @@ def test_sizes_are_never_pooled_and_only_full_size_is_scored(tmp_path, report):
         (9,): ("custom", False),
         (99,): ("synthetic", False),
     }
-    assert len({sheet.study.title for sheet in sheets(report(), "wswr_table1")}) == 6
+    assert len({pivot.group.title for pivot in pivots(report(), "wswr_table1")}) == 6
 
 
 def test_other_settings_are_another_method_and_other_noise_another_table(tmp_path, report):
@@ -53,10 +48,10 @@ def test_other_settings_are_another_method_and_other_noise_another_table(tmp_pat
         "noise=symmetric": 4,
     }.items():
         make_seeds(tmp_path, f"protocol=reduced {overrides}", [score])
-    superclass, symmetric = sheets(report(), "wswr_table1")[::2]
+    superclass, symmetric = pivots(report(), "wswr_table1")[::2]
     changed = cell(superclass, "0.5", "wswr (baseline=none)")
     assert (cell(superclass, "0.5", "wswr").values, changed.values, changed.paper) == ((2,), (3,), None)
-    assert cell(symmetric, "0", "wswr").values == (1,) and "noise.kind=symmetric" in symmetric.study.title
+    assert cell(symmetric, "0", "wswr").values == (1,) and "symmetric" in symmetric.group.title
     assert [one.paper for row in symmetric.rows.values() for one in row] == [None] * 77
 
 
@@ -66,7 +61,8 @@ def test_each_option_at_its_defaults_is_the_published_method(tmp_path, group):
     for name in names:
         make_run(tmp_path, f"{'loss=triplet ' * (group == 'sampler')}{group}={name}", status="running")
     make_run(tmp_path, "dataset=imagenet loss=svm", status="running")
-    methods = [method_of(run) for run in read_runs(tmp_path)[0]]
+    assert all(locked_method(group, name, None) for name in names), "Lock it in a recipe.yaml of seqdraw/papers."
+    methods = [Namer("method", read_options())(run.settings) for run in read_runs(tmp_path)[0]]
     assert len(methods) == len(names) + 1 and not [method for method in methods if "(" in method]
 
 
@@ -75,49 +71,50 @@ def test_a_copied_run_counts_once_and_a_replaced_one_not_at_all(tmp_path, report
     shutil.copytree(tmp_path / "a", tmp_path / "b")
     make_seeds(tmp_path / ".replaced", "loss=ce", [1, 2])
     (tmp_path / "a" / "loop").symlink_to(tmp_path)
-    assert cell(sheets(report(), "wswr_table1")[0], "0", "ce").values == (50,)
+    assert cell(pivots(report(), "wswr_table1")[0], "0", "ce").values == (50,)
 
 
 @pytest.mark.parametrize("change", [{"source_digest": "b"}, {"precision": "bf16"}, {"devices": 4}])
 def test_a_cell_that_mixes_conditions_is_marked(tmp_path, report, change):
     make_seeds(tmp_path, "loss=ce", [50, 51])
-    assert "†" not in cell(sheets(report(), "wswr_table1")[0], "0", "ce").ours_text
+    assert "†" not in cell(pivots(report(), "wswr_table1")[0], "0", "ce").text()
     make_run(tmp_path, "loss=ce", {"top1": 52}, seed=2, stretch=change)
-    sheet = sheets(report(), "wswr_table1")[0]
-    assert cell(sheet, "0", "ce").ours_text == "51.0 ± 1.0 (n=3)†" and sheet.notes[-1].startswith("†")
+    pivot = pivots(report(), "wswr_table1")[0]
+    assert cell(pivot, "0", "ce").text() == "51.0 ± 1.0 (n=3)†" and pivot.notes[-1].startswith("†")
 
 
 def test_speeds_compare_only_on_like_hardware(tmp_path, report):
     make_seeds(tmp_path, "loss=ce noise=0.5", [1, 1], speed=40)
     make_seeds(tmp_path, "loss=wswr noise=0.5 loss.m=10", [1], speed=30)
     make_seeds(tmp_path, "loss=svm noise=0.5", [1], speed=90, stretch={"hardware": "A100"})
-    (sheet,) = sheets(report(), "wswr_table2")
-    assert [one.ours_text for one in sheet.rows["svm"][1:]] == ["1.0 (n=1)", *["1 on other hardware"] * 2]
-    speed, relative = sheet.rows["wswr (m=10)"][2:]
+    (pivot,) = pivots(report(), "wswr_table2")
+    assert [one.text() for one in pivot.rows["svm"][1:]] == ["1.0 (n=1)", *["1 on other hardware"] * 2]
+    speed, relative = pivot.rows["wswr (m=10)"][2:]
     assert (speed.mean, speed.paper_text, relative.mean, relative.paper_text) == (30, "paper 25.0", 0.75, "paper 0.85")
 
 
 def test_misprints_are_corrected_and_marked(tmp_path, report):
-    sop = figures("asr_table3")
-    assert [sop["sop", ASR, None, f"recall@{k}"] for k in (10, 100)] == [(87.37, "0.9447"), (94.47, "0.8737")]
-    assert sop["cars", "asr_reinforce + triplet", None, "recall@1"] == (71.45, "0.0.7145")
+    figures = printed_figures(ROOT / "configs/experiment/asr_table3.yaml")
+    found = {(*one.settings.values(), one.metric): (one.value, one.misprint) for one in figures}
+    assert [found["sop", ASR, f"recall@{k}"] for k in (10, 100)] == [(87.37, "0.9447"), (94.47, "0.8737")]
+    assert found["cars", "asr_reinforce + triplet", "recall@1"] == (71.45, "0.0.7145")
     make_seeds(tmp_path, "loss=ce", [1])
-    (sheet,) = sheets(report(), "asr_table2")
-    assert cell(sheet, "distance", "R@8").paper_text == "paper 88.1‡" and "0.0881" in sheet.notes[-1]
+    (pivot,) = pivots(report(), "asr_table2")
+    assert cell(pivot, "distance", "R@8").paper_text == "paper 88.1‡" and "0.0881" in pivot.notes[-1]
 
 
 def test_the_long_run_gives_its_peaks_and_stays_out_of_the_other_tables(tmp_path, report):
     history = [{"epoch": epoch, "recall@1": 60 - abs(epoch - 44)} for epoch in range(151)]
     make_run(tmp_path, "dataset=cub trainer.epochs=150", {"recall@1": 1}, history=history)
     make_seeds(tmp_path, "dataset=cub", [60])
-    (sheet,) = sheets(built := report(), "asr_table4")
-    assert (sheet.rows[ASR][0].values, sheet.rows[ASR][0].difference) == ((44,), -2)
-    assert [sheet.rows[ASR][0].values for sheet in sheets(built, "asr_table3")] == [(60,), (), ()]
+    (pivot,) = pivots(built := report(), "asr_table4")
+    assert (pivot.rows[ASR][0].values, pivot.rows[ASR][0].difference) == ((44,), -2)
+    assert [pivot.rows[ASR][0].values for pivot in pivots(built, "asr_table3")] == [(60,), (), ()]
 
 
 def test_runs_with_a_validation_split_show_only_that(tmp_path, report):
     make_run(tmp_path, "loss=wswr_exact dataset.val_fraction=0.1", {"top1": 1, "val_top1": 2, "val_top5": 3})
-    values = [one.values for table in report().tables for s in table.sheets for row in s.rows.values() for one in row]
+    values = [one.values for part in report().sections for s in part.pivots for row in s.rows.values() for one in row]
     assert [value for value in values if value] == [(2,), (3,)]
 
 
@@ -150,13 +147,49 @@ def test_a_damaged_folder_is_named_and_skipped(tmp_path, report, file, damage):
     path.write_text(damage(path.read_text())) if damage else path.unlink()
     built = report()
     assert [line.split(":")[0] for line in built.skipped] == ["hurt"]
-    assert cell(sheets(built, "wswr_table1")[0], "0", "ce").values == (50,)
+    assert cell(pivots(built, "wswr_table1")[0], "0", "ce").values == (50,)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_files_saved_on_windows_read_the_same(tmp_path, encoding):
     folder = make_run(tmp_path, "loss=ce", {"top1": 1}, history=[{"epoch": 1, "top1": 1}])
-    before = read_runs(tmp_path)
+    (before,), _ = read_runs(tmp_path)
     for path in folder.iterdir():
         path.write_text(path.read_text() + "\n", encoding, newline="\r\n")
-    assert read_runs(tmp_path) == before
+    assert [vars(run) for run in read_runs(tmp_path)[0]] == [vars(before)]
+
+
+def test_a_users_loss_has_its_column_in_every_table_whatever_its_arguments(tmp_path, report):
+    mine = {"loss__name": "mine", "loss___target_": "mine.Loss", "loss__m": 3}
+    make_seeds(tmp_path, "loss=ce noise=0.5", [5], **mine)
+    make_seeds(tmp_path, "loss=ce noise=1 loss.k=50", [6], **mine)
+    make_seeds(tmp_path, "dataset=imagenet loss=ce", [7], **mine)
+    first = {number: pivots(built, f"wswr_table{number}")[0] for built in [report()] for number in (1, 2, 3, 4)}
+    places = {1: ("0.5", "mine"), 2: ("mine", "top-1"), 3: ("mine", "top-1"), 4: ("1", "mine")}
+    assert [cell(first[number], *place).values for number, place in places.items()] == [(5,), (5,), (6,), (7,)]
+    assert {pivot.group.size for pivot in first.values()} == {"full size"}
+
+
+def test_two_settings_of_a_users_loss_are_two_columns(tmp_path, report):
+    for m in (3, 100):
+        make_seeds(tmp_path, "loss=ce", [m], loss__name="mine", loss__m=m)
+    pivot = pivots(report(), "wswr_table1")[0]
+    assert [cell(pivot, "0", f"mine (m={m})").values for m in (3, 100)] == [(3,), (100,)]
+
+
+def test_a_run_in_no_table_is_named_with_the_reason(tmp_path, report):
+    for loss in ("ce", "wswr"):
+        make_seeds(tmp_path, f"protocol=reduced loss={loss}", [1])
+    make_run(tmp_path, "protocol=reduced loss=ce", {"top1": 1}, loss__k=3, name="k")
+    make_run(tmp_path, "protocol=reduced loss=ce", {"top1": 1}, optimizer__lr=0.01, name="rate")
+    make_run(tmp_path, "protocol=reduced loss=wswr", {"top1": 1}, loss__m=10, name="m")
+    make_run(tmp_path, "protocol=reduced loss=ce", {"top1": 1}, name="z-copy")
+    reasons = {run.name: why for run, why in report().in_no_table.items()}
+    assert reasons.keys() == {"k", "rate", "m", "z-copy"}
+    assert "loss.k=3" in reasons["k"] and "optimizer.lr=0.01" in reasons["rate"] and "repeats" in reasons["z-copy"]
+    assert "wswr (m=10)" in reasons["m"]
+
+
+def test_a_run_that_an_edited_recipe_labelled_paper_is_not_full_size(tmp_path, report):
+    make_seeds(tmp_path, "loss=ce", [1], optimizer__momentum=0.5, protocol="paper")
+    assert {pivot.group.size for pivot in pivots(report(), "wswr_table1")} == {"custom"}

@@ -45,6 +45,12 @@ def locked_method(group: str, name: str | None, dataset: str | None) -> Allowed:
     return {}
 
 
+def locked_keys() -> set[str]:
+    """The settings that any recipe fixes, apart from its methods' arguments."""
+    parts = (part for paper in _papers() for part in (paper["settings"], paper["varied"], *paper["datasets"].values()))
+    return {*_FREE, *IMPLIED_BY_OLDER_RUNS, *(key for part in parts for key in part)}
+
+
 def is_ours(name: str) -> bool:
     """Whether this repo adds the loss or sampler to the papers'."""
     return any(name in paper["ours"] for paper in _papers())

@@ -1,1 +1,5 @@
-"""From run folders to tables, plots, claims and a page. It reads nothing else. See `docs/reproducing.md`."""
+"""From stored runs to one data frame, then tables, claims, plots and a page. See `docs/reproducing.md`."""
+
+from seqdraw.report.runs import load_runs
+
+__all__ = ["load_runs"]

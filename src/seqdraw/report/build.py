@@ -2,30 +2,93 @@
 
 import base64
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import jinja2
 
-from seqdraw.errors import UserError
-from seqdraw.files import atomic_write, write_text
+from seqdraw.files import atomic_write
+from seqdraw.papers.experiments import Experiment, check_names, read_experiments
+from seqdraw.papers.methods import Namer, read_options, spelled
 from seqdraw.report import formats
-from seqdraw.report.asr_tables import asr_tables
-from seqdraw.report.claims import CLAIMS
-from seqdraw.report.plots import Plot, plots_of
-from seqdraw.report.runs import Run, read_runs
-from seqdraw.report.sheets import Table
-from seqdraw.report.studies import FULL, size_of
-from seqdraw.report.wswr_tables import wswr_tables
+from seqdraw.report.claims import Verdict, verdicts_on
+from seqdraw.report.groups import FULL, SIZES, Group, Reasons, grouped, size_of
+from seqdraw.report.pivots import Pivot, axis_values, label, pivots_of
+from seqdraw.report.runs import Run, as_frame, read_runs
 
 
 @dataclass(frozen=True)
+class Picture:
+    name: str
+    group: Group
+    png: bytes
+
+
+@dataclass
+class Section:
+    """What the report says about one experiment."""
+
+    experiment: Experiment
+    groups: list[Group]
+    left_out: Reasons
+    pivots: list[Pivot]
+    verdicts: list[Verdict]
+    pictures: list[Picture] = field(default_factory=list)
+
+
 class Report:
-    runs: list[Run]
-    skipped: list[str]
-    tables: list[Table]
-    verdicts: formats.Verdicts
-    plots: dict[str, list[Plot]]
+    def __init__(self, out_dir: Path, config_dirs: Sequence[Path] = (), own_table: Experiment | None = None) -> None:
+        self.options = read_options(config_dirs)
+        self.experiments = read_experiments(self.options, config_dirs)
+        self.runs, self.skipped = read_runs(out_dir)
+        self.frame = as_frame(self.runs)
+        self.own_table = own_table
+
+    @cached_property
+    def sections(self) -> list[Section]:
+        return [*map(self.section, [*filter(None, [self.own_table]), *self.experiments])]
+
+    def section(self, experiment: Experiment, chosen: Sequence[str] = ()) -> Section:
+        table = experiment.table
+        elsewhere = set() if table.every_method else self._shipped_methods - self._methods_of(experiment)
+        # A table may wait for runs of another task, so the shipped tables' metrics are known too.
+        awaited = [name for one in self.experiments if one.shipped and experiment.planned for name in one.table.metrics]
+        experiment.check_keys(self.frame.columns, [*awaited, *(name for run in self.runs for name in run.metrics)])
+        groups, left_out = grouped(experiment, self.runs, self.frame, self.options, elsewhere)
+        # A baseline from the other axis makes that the compared one.
+        for axis in table.axes if table.baseline and not experiment.claims else ():
+            if any(table.baseline[0] in map(spelled, axis_values(group, table, axis)) for group in groups):
+                experiment = replace(experiment, table=(table := replace(table, compare=axis)))
+        names = [name for claim in experiment.claims for one in claim.compare for name in (*one.method, *one.against)]
+        if known := {spelled(value) for group in groups for value in axis_values(group, table, table.compared)}:
+            names += [spelled(one.settings["method"]) for one in experiment.printed if "method" in one.settings]
+            names += table.baseline * any(group.runs for group in groups)
+            check_names(experiment.source, table.compared, [*names, *chosen], known | self._methods_of(experiment))
+        # A table with no runs shows the paper's figures, unless smaller runs on its data set show them already.
+        ran = {group.dataset for group in groups if group.runs}
+        shown = [group for group in groups if group.runs or (experiment.printed and group.dataset not in ran)]
+        pivots = [pivot for group in shown for pivot in pivots_of(experiment, group, chosen)]
+        verdicts = [verdict for claim in experiment.claims for verdict in verdicts_on(claim, table, groups)]
+        return Section(experiment, groups, left_out, pivots, verdicts)
+
+    @property
+    def verdicts(self) -> list[Verdict]:
+        return [verdict for section in self.sections for verdict in section.verdicts]
+
+    @cached_property
+    def in_no_table(self) -> dict[Run, str]:
+        """Each with why the nearest table leaves it out: one of its task, with the fewest reasons and the most runs."""
+        found = {}
+        for run in self.runs:
+            if all(run in section.left_out for section in self.sections):
+                reasons = [("; ".join(one.left_out[run]), one) for one in self.sections]
+                why, nearest = min(
+                    reasons, key=lambda pair: ("task.name" in pair[0], pair[0].count(";"), len(pair[1].left_out))
+                )
+                found[run] = f"Not in {nearest.experiment.title}, because {why}."
+        return found
 
     @property
     def census(self) -> str:
@@ -34,48 +97,62 @@ class Report:
         by_size, by_status = (", ".join(f"{n} {word}" for word, n in counts.items()) for counts in (sizes, statuses))
         return f"{len(self.runs)} runs: {by_size}. {by_status or 'None finished'}."
 
+    @cached_property
+    def _shipped_methods(self) -> set[str]:
+        return {name for experiment in self.experiments if experiment.shipped for name in self._methods_of(experiment)}
 
-def build_report(out_dir: Path) -> Report:
-    if not out_dir.is_dir():
-        raise UserError(f"{out_dir} is not a folder. Name the out_dir of your runs, such as runs or results.")
-    runs, skipped = read_runs(out_dir)
-    if not runs and not skipped:
-        raise UserError(f"{out_dir} holds no runs. Name the out_dir of your runs, or train some first.")
-    tables = {table.name: table for table in (*wswr_tables(runs), *asr_tables(runs))}
-    verdicts = [(claim, claim.findings(tables)) for claim in CLAIMS]
-    plots = {name: list(plots_of(table)) for name, table in tables.items()}
-    return Report(runs, skipped, list(tables.values()), verdicts, plots)
+    def _methods_of(self, experiment: Experiment) -> set[str]:
+        return set(map(Namer("method", self.options), experiment.planned))
+
+
+def draw_pictures(section: Section) -> list[Picture]:
+    from seqdraw.report.plots import drawn, panels_of  # matplotlib is slow to import.
+
+    experiment, pictures, with_paper = section.experiment, [], True
+    for group in section.groups if (plot := experiment.table.plot) else ():
+        if plot and (panels := panels_of(experiment, group, plot, with_paper)):
+            with_paper = with_paper and not any("paper" in title for title in panels)
+            names = [*map(label, plot.methods or axis_values(group, experiment.table, experiment.table.compared))]
+            png = drawn(panels, plot, f"{experiment.title}. {group.title}", names)
+            pictures.append(Picture(f"{experiment.file}-{len(pictures) + 1}", group, png))
+    return pictures
 
 
 def write_report(report: Report, folder: Path) -> list[Path]:
     """Returns the files, the page first."""
-    texts = {
-        "index.html": page(report),
-        "claims.md": formats.claims_markdown(report.verdicts),
-        "claims.csv": formats.as_csv(formats.claim_records(report.verdicts)),
-        "tables.tex": formats.latex_document(report.tables),
+    sections, verdicts = [one for one in report.sections if one.pivots], formats.verdict_frame(report.verdicts)
+    files: dict[str, str | bytes] = {
+        "index.html": "",
+        "runs.csv": formats.as_csv(report.frame),
+        "claims.md": f"# Claims\n\n{formats.frame_markdown(verdicts)}\n",
+        "claims.csv": formats.as_csv(verdicts),
+        "tables.tex": formats.latex_document(section.experiment.file for section in sections),
     }
-    for table in report.tables:
-        texts[f"{table.name}.md"] = formats.table_markdown(table)
-        texts[f"{table.name}.csv"] = formats.as_csv(formats.table_records(table))
-        texts[f"{table.name}.tex"] = formats.table_latex(table)
-    pictures = {f"{plot.name}.png": plot.png for plots in report.plots.values() for plot in plots}
+    for section in sections:
+        experiment, section.pictures = section.experiment, draw_pictures(section)
+        files[f"{experiment.file}.md"] = formats.as_markdown(experiment.title, section.pivots)
+        files[f"{experiment.file}.csv"] = formats.as_csv(formats.cell_frame(section.pivots))
+        files[f"{experiment.file}.tex"] = formats.as_latex(experiment.title, section.pivots)
+        files |= {f"{picture.name}.png": picture.png for picture in section.pictures}
+    files["index.html"] = _page(report)
     folder.mkdir(parents=True, exist_ok=True)
     # An earlier report's plots may show runs that are gone.
-    for old in (path for table in report.tables for path in folder.glob(f"{table.name}-*.png")):
+    for old in (path for section in report.sections for path in folder.glob(f"{section.experiment.file}-*.png")):
         if old.stem.rpartition("-")[2].isdigit():
             old.unlink()
-    for name, text in texts.items():
-        write_text(folder / name, text)
-    for name, content in pictures.items():
+    for name, content in files.items():
         with atomic_write(folder / name) as file:
-            file.write(content)
-    return [folder / name for name in (*texts, *pictures)]
+            file.write(content.encode() if isinstance(content, str) else content)
+    return [folder / name for name in files]
 
 
-def page(report: Report) -> str:
+def _page(report: Report) -> str:
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"), autoescape=True, trim_blocks=True
     )
     templates.filters["base64"] = lambda content: base64.b64encode(content).decode()
-    return templates.get_template("index.html").render(report=report, full=FULL, legend=formats.LEGEND, size_of=size_of)
+    pictures = [picture for section in report.sections for picture in section.pictures]
+    lead = max(pictures, key=lambda one: (one.group.size == FULL, len(one.group.runs)), default=None)
+    sizes = sorted({FULL} | {verdict.size for verdict in report.verdicts}, key=SIZES.index)
+    page = templates.get_template("index.html")
+    return page.render(report=report, lead=lead, sizes=sizes, full=FULL, legend=formats.LEGEND, size_of=size_of)

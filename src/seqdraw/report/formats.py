@@ -1,17 +1,16 @@
 """Tables and claims as Markdown, CSV and LaTeX. Whatever a name holds, it stays text."""
 
 import csv
-import io
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
-from seqdraw.report.claims import Claim, Finding
-from seqdraw.report.sheets import Cell, Sheet, Table
+import pandas as pd
 
-LEGEND = "Cells: mean ± standard deviation over n seeds."
-Verdicts = Sequence[tuple[Claim, list[Finding]]]
-Record = dict[str, str | float | None]
+from seqdraw.report.claims import Verdict
+from seqdraw.report.pivots import Cell, Pivot
+
+LEGEND = "Cells: mean ± standard deviation over n seeds. Bold: the best of those compared."
 
 _LATEX = {character: "\\" + character for character in "&%$#_{}"}
 _LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
@@ -21,103 +20,106 @@ _LATEX |= {"[": "{[}", "]": "{]}", "*": "{*}", "`": "{}`", "-": "-{}"}
 _ACCENTS = {"\u0300": "`", "\u0301": "'", "\u0302": "^", "\u0303": "~", "\u0308": '"', "\u030c": "v", "\u0327": "c"}
 
 
-def table_records(table: Table) -> list[Record]:
+def cell_frame(pivots: Sequence[Pivot]) -> pd.DataFrame:
     """A row per cell, with numbers as numbers."""
-    return [
+    return pd.DataFrame(
         {
-            "size": sheet.study.size,
-            "study": sheet.study.title,
-            "quantity": sheet.caption,
+            "size": pivot.group.size,
+            "study": pivot.group.title,
+            "quantity": pivot.caption,
             "row": label,
             "column": column,
             "mean": cell.mean,
             "std": cell.spread,
-            "seeds": len(cell.values),
+            "seeds": cell.seeds,
             "left_out": "missing" if cell.is_missing else ", ".join(f"{n} {why}" for why, n in cell.left_out.items()),
             "paper": cell.paper and cell.paper.value,
             "difference": cell.difference,
             "paper_misprint": cell.paper and cell.paper.misprint and f"printed as {cell.paper.misprint}",
             "mixed": "yes" if cell.mixed else "no",
+            "best": "yes" if cell.best else "no",
+            "low": cell.interval and cell.interval.low,
+            "high": cell.interval and cell.interval.high,
         }
-        for sheet in table.sheets
-        for label, cells in sheet.rows.items()
-        for column, cell in zip(sheet.columns, cells, strict=True)
-    ]
+        for pivot in pivots
+        for label, cells in pivot.rows.items()
+        for column, cell in zip(pivot.columns, cells, strict=True)
+    ).round(6)
 
 
-def claim_records(verdicts: Verdicts) -> list[Record]:
-    return [
-        {"source": claim.source, "claim": claim.text, "runs": one.scope, "verdict": one.verdict, "evidence": one.tally}
-        for claim, findings in verdicts
-        for one in findings
-    ]
+def verdict_frame(verdicts: Sequence[Verdict]) -> pd.DataFrame:
+    rows = [(one.claim.source, one.claim.text, one.scope, one.words, one.tally, one.weakest) for one in verdicts]
+    return pd.DataFrame(rows, columns=["source", "claim", "runs", "verdict", "evidence", "weakest"])
 
 
-def as_csv(records: list[Record]) -> str:
-    def inert(value: str | float | None) -> str | float | None:
+def as_csv(frame: pd.DataFrame) -> str:
+    def inert(value: object) -> object:
         # A spreadsheet would run such a text as a formula.
-        if isinstance(value, str):
-            return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
-        return value and round(value, 6)
+        return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
 
-    writer = csv.writer(output := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerows([list(records[0]), *(map(inert, record.values()) for record in records)])
-    return output.getvalue()
+    return frame.astype(object).map(inert).to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC)
 
 
-def table_markdown(table: Table) -> str:
-    blocks = [f"# {table.title}", LEGEND]
-    for sheet in table.sheets:
-        rows = [[label, *map(_one_line, cells)] for label, cells in sheet.shown.items()]
-        if (title := f"## {_markdown(sheet.study.title)}") not in blocks:
-            blocks.append(title)
-        blocks += [f"{sheet.caption}.", _grid([sheet.corner, *sheet.columns], rows)]
-        blocks += map(_markdown, sheet.notes)
-    return "\n\n".join(blocks) + "\n"
+def as_markdown(title: str, pivots: Sequence[Pivot]) -> str:
+    blocks = [f"# {markdown(title)}", LEGEND]
+    for pivot in pivots:
+        if (subtitle := f"## {markdown(pivot.group.title)}") not in blocks:
+            blocks += [subtitle, markdown(pivot.group.details)]
+        blocks += [f"{markdown(pivot.caption)}.", pivot_markdown(pivot), *map(markdown, pivot.notes)]
+    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def claims_markdown(verdicts: Verdicts) -> str:
-    records = claim_records(verdicts)
-    return f"# Claims\n\n{_grid(list(records[0]), [map(str, record.values()) for record in records])}\n"
+def pivot_markdown(pivot: Pivot, usual_seeds: int = 0) -> str:
+    """With `usual_seeds` it is compact: no paper's figures, and only other counts of seeds."""
+
+    def text(cell: Cell) -> str:
+        own = markdown(cell.text(usual_seeds))
+        return (f"**{own}**" if cell.best else own) + f"; {cell.paper_text}" * bool(cell.paper and not usual_seeds)
+
+    corner = pivot.corner + f" (n={usual_seeds})" * bool(usual_seeds)
+    rows = ([markdown(label), *map(text, cells)] for label, cells in pivot.shown.items())
+    return grid(map(markdown, [corner, *pivot.columns]), rows)
 
 
-def _one_line(cell: Cell) -> str:
-    return f"{cell.ours_text}; {cell.paper_text}" if cell.paper else cell.ours_text
+def frame_markdown(frame: pd.DataFrame) -> str:
+    return grid(map(markdown, frame.columns), (map(markdown, row) for row in frame.to_numpy()))
 
 
-def _grid(header: list[str], rows: Iterable[Iterable[str]]) -> str:
-    lines = [f"| {' | '.join(map(_markdown, row))} |" for row in (header, *rows)]
-    return "\n".join([lines[0], "|" + "---|" * len(header), *lines[1:]])
+def grid(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
+    names = list(header)
+    lines = [f"| {' | '.join(row)} |" for row in (names, *rows)]
+    return "\n".join([lines[0], "|" + "---|" * len(names), *lines[1:]])
 
 
-def _markdown(text: str) -> str:
-    # An underscore inside a word is no emphasis, so names stay readable as source.
-    text = re.sub(r"[\\`*\[\]|$~#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
+def markdown(text: str) -> str:
+    # An underscore inside a word is no emphasis, and a bracket makes a link only before another or a parenthesis.
+    text = re.sub(r"[\\`*|$~#]|\](?=[(\[:])|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
-def table_latex(table: Table) -> str:
+def as_latex(title: str, pivots: Sequence[Pivot]) -> str:
     """For `\\input` into a document that loads booktabs and graphicx."""
-    return "\n".join(line for sheet in table.sheets for line in _latex_sheet(table, sheet))
+    return "\n".join(line for pivot in pivots for line in _latex_lines(title, pivot))
 
 
-def latex_document(tables: Iterable[Table]) -> str:
-    pages = "".join(f"\\input{{{table.name}}}\\clearpage\n" for table in tables)
+def latex_document(names: Iterable[str]) -> str:
+    pages = "".join(f"\\input{{{name}}}\\clearpage\n" for name in names)
     preamble = "\\documentclass{article}\n\\usepackage[margin=2cm]{geometry}\n\\usepackage{booktabs,graphicx}\n"
     return f"{preamble}\\begin{{document}}\n{pages}\\end{{document}}\n"
 
 
-def _latex_sheet(table: Table, sheet: Sheet) -> Iterator[str]:
+def _latex_lines(title: str, pivot: Pivot) -> Iterator[str]:
     def stacked(cell: Cell) -> str:
+        own = rf"\textbf{{{_latex(cell.text())}}}" if cell.best else _latex(cell.text())
         paper = rf"\\{{\scriptsize {_latex(cell.paper_text)}}}" if cell.paper else ""
-        return rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{_latex(cell.ours_text)}{paper}\end{{tabular}}"
+        return rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{own}{paper}\end{{tabular}}"
 
-    caption = " ".join([f"{table.title}. {sheet.study.title}. {sheet.caption}.", LEGEND, *sheet.notes])
+    caption = " ".join([f"{title}. {pivot.group.title}. {pivot.caption}.", LEGEND, *pivot.notes])
     yield rf"\begin{{table}}[!htbp]\centering\small\caption{{{_latex(caption)}}}\medskip"
     yield r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
-    yield rf"\begin{{tabular}}{{l{'r' * len(sheet.columns)}}}\toprule"
-    yield " & ".join(map(_latex, [sheet.corner, *sheet.columns])) + r" \\\midrule"
-    for label, cells in sheet.shown.items():
+    yield rf"\begin{{tabular}}{{l{'r' * len(pivot.columns)}}}\toprule"
+    yield " & ".join(map(_latex, [pivot.corner, *pivot.columns])) + r" \\\midrule"
+    for label, cells in pivot.shown.items():
         yield " & ".join([_latex(label), *map(stacked, cells)]) + r" \\"
     yield "\\bottomrule\\end{tabular}}\n\\end{table}\n"
 

@@ -1,131 +1,129 @@
-"""Finds run folders and reads their small files. A checkpoint is never opened."""
+"""Checks the stored runs, and puts them all in one data frame."""
 
-import json
+import logging
 import math
-import os
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from seqdraw.files import FORMAT, read_text
+import pandas as pd
 
-_RUN_FILES = {"run.json", "result.json", "metrics.jsonl", "checkpoint.pt"}
+from seqdraw.errors import UserError
+from seqdraw.files import FORMAT
+from seqdraw.papers.methods import Settings, scalar
+from seqdraw.papers.recipes import METHOD_GROUPS, locked_method
+from seqdraw.report.stored import Stored, find_runs
+from seqdraw.settings import IMPLIED_BY_OLDER_RUNS
+
+log = logging.getLogger(__name__)
+STATUSES = ("finished", "diverged", "running", "failed")
+SPEED = "steps_per_second"
 _NUMBERS = ("seed", "noise.rate", "dataset.fraction", "dataset.val_fraction", "dataset.image_size", "trainer.epochs")
 _TEXTS = ("task.name", "dataset.name", "model.name", "loss.name", "noise.kind")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Run:
-    name: str  # its folder, from the folder that was searched
-    status: str  # finished, diverged, failed or running
+    name: str
+    place: str  # under the folder that was searched
+    status: str
     protocol: str
     synthetic: bool
     partial_data: bool
-    settings: dict[str, Any]
+    settings: Settings
     metrics: dict[str, float]
-    history: list[dict[str, float]]
-    speed: float | None
-    hardware: frozenset[str]
-    conditions: frozenset[tuple[str, str, int]]  # source digest, precision and devices of each stretch
-
-    @property
-    def seed(self) -> int:
-        return self.settings["seed"]
+    hardware: str
+    conditions: frozenset[tuple[str, str, int]]  # source digest, precision and devices, for each time it started
+    stored: Stored
 
     def curve(self, metric: str) -> dict[float, float]:
-        return {line["epoch"]: line[metric] for line in self.history if metric in line}
+        history = self.stored["history"]
+        readings = zip(history.get("epoch", ()), history.get(metric, ()), strict=False)
+        return {epoch: value for epoch, value in readings if value is not None}
+
+
+def load_runs(out_dir: str | Path) -> pd.DataFrame:
+    """A row for every run under `out_dir`, with a column for each setting and metric: the content of runs.csv."""
+    return as_frame(read_runs(Path(out_dir).expanduser())[0]).infer_objects()
 
 
 def read_runs(out_dir: Path) -> tuple[list[Run], list[str]]:
-    """The runs, and a line for each folder that was skipped."""
+    """The runs, and a line for each that is damaged."""
     runs, skipped = [], []
-    for folder in _run_folders(out_dir):
-        name = (folder.relative_to(out_dir) if folder != out_dir else Path(folder.resolve().name)).as_posix()
-        name = _printable(name)
+    for place, read in find_runs(out_dir):
         try:
-            runs.append(_read(folder, name))
-        except KeyError as error:
-            skipped.append(f"{name}: damaged, with no {error}")
-        except (ValueError, TypeError, AttributeError, OverflowError) as error:
-            skipped.append(f"{name}: {error}")
+            runs.append(_checked(read(), _printable(place)))
+        except (LookupError, ValueError, TypeError, AttributeError, OverflowError) as error:
+            cause = f"damaged, with no {error}" if isinstance(error, KeyError) else error
+            skipped.append(_printable(f"{place}: {cause}"))
+            log.warning("Skipped %s", skipped[-1])
+    if not runs and not skipped:
+        raise UserError(f"{out_dir} holds no runs. Name the out_dir of your runs, or train some first.")
+    _fill_in_implied(runs)
     return runs, skipped
 
 
-def _run_folders(out_dir: Path) -> Iterator[Path]:
-    seen = set()
-    for folder, subfolders, files in os.walk(out_dir, followlinks=True):
-        is_new = (real := os.path.realpath(folder)) not in seen
-        seen.add(real)
-        is_run = bool(_RUN_FILES & set(files))
-        # Folders with a dot hold locks, snapshots and the runs that rerun=true set aside.
-        visible = sorted(name for name in subfolders if name[0] != "." and name != "__MACOSX")
-        subfolders[:] = visible if is_new and not is_run else []
-        if is_new and (is_run or not os.access(folder, os.R_OK)):
-            yield Path(folder)
+def as_frame(runs: list[Run]) -> pd.DataFrame:
+    facts = ["place", "status", "protocol", "synthetic", "partial_data", "hardware"]
+    rows = [
+        {"run": run.name, **{fact: getattr(run, fact) for fact in facts}, **run.metrics}
+        | {key: scalar(value) for key, value in run.settings.items()}
+        for run in runs
+    ]
+    settings, metrics = {key for run in runs for key in run.settings}, {key for run in runs for key in run.metrics}
+    return pd.DataFrame(rows, columns=["run", *facts, *sorted(metrics - settings), *sorted(settings)], dtype=object)
 
 
-def _read(folder: Path, name: str) -> Run:
-    record = _parsed(folder / "run.json")[0]
-    result: Any = _parsed(folder / "result.json")[0] if (folder / "result.json").exists() else None
-    history = _parsed(folder / "metrics.jsonl") if (folder / "metrics.jsonl").exists() else []
-    for file in filter(None, (record, result)):
-        if file["format"] > FORMAT:
-            raise ValueError(f"format {file['format']} is from a later seqdraw; upgrade to read it")
-    status = "running" if result is None else result["status"]
-    if status not in ("finished", "diverged", "failed", "running") or (status == "finished" and not result["metrics"]):
+def _fill_in_implied(runs: list[Run]) -> None:
+    """Only a method that is known to take an argument gets it."""
+    taken = {(run.settings.get(f"{key.partition('.')[0]}.name"), key) for run in runs for key in run.settings}
+    for run in runs:
+        for key, value in IMPLIED_BY_OLDER_RUNS.items():
+            name = run.settings.get(f"{(group := key.partition('.')[0])}.name")
+            if group not in METHOD_GROUPS or (name, key) in taken or key in locked_method(group, name, None):
+                run.settings.setdefault(key, value)
+
+
+def _checked(stored: Stored, place: str) -> Run:
+    record, history = stored["run"], stored["history"]
+    result = {"status": "running"} if stored["result"] is None else stored["result"]
+    if (version := max(record["format"], result.get("format", 0))) > FORMAT:
+        raise ValueError(f"format {version} is from a later seqdraw; upgrade to read it")
+    if (status := result["status"]) not in STATUSES or (status == "finished" and not result["metrics"]):
         raise ValueError(f"result.json is damaged: status {status} with metrics {result['metrics']}")
-    settings = {
-        key: _printable(value) if isinstance(value, str) else value for key, value in record["settings"].items()
-    }
-    _numbers({key: settings[key] for key in _NUMBERS})
+    settings = {key: _printable(one) if isinstance(one, str) else one for key, one in record["settings"].items()}
+    metrics = {}
+    if status == "finished":
+        metrics = {key: result[key] for key in ("train_loss", SPEED) if result.get(key) is not None} | result["metrics"]
+    readings = [(key, value) for key, values in history.items() for value in values if value is not None]
+    for key, value in [*((key, settings[key]) for key in _NUMBERS), *metrics.items(), *readings]:
+        if type(value) not in (int, float) or not math.isfinite(value):
+            raise ValueError(f"damaged: {key} is {value!r}, not a number")
     texts = [settings["tag"] or "", *(settings[key] for key in _TEXTS)]
-    if not all(isinstance(text, str) for text in texts) or not all("epoch" in line for line in history):
+    if not all(isinstance(text, str) for text in texts) or (history and None in history["epoch"]):
         raise ValueError("run.json or metrics.jsonl is damaged")
-    finished = result if status == "finished" else {"metrics": {}}
-    extras = _numbers(
-        {key: finished[key] for key in ("train_loss", "steps_per_second") if finished.get(key) is not None}
-    )
-    stretches = record["provenance"]["stretches"]
+    starts = record["provenance"]["stretches"]
     return Run(
-        name=name,
+        name=_printable(stored["name"]),
+        place=place,
         status=status,
         protocol=str(record["protocol"]),
         synthetic=bool(record["synthetic"]),
         partial_data=bool(record["provenance"]["data"]["partial"]),
         settings=settings,
-        speed=extras.pop("steps_per_second", None),
-        metrics=_numbers(finished["metrics"]) | extras,
-        history=[_numbers(line) for line in history],
-        hardware=frozenset(map(_hardware, stretches)),
-        conditions=frozenset((part["source_digest"], part["precision"], part["devices"]) for part in stretches),
+        metrics=metrics,
+        hardware="; ".join(sorted(set(map(_hardware, starts)))),
+        conditions=frozenset((start["source_digest"], start["precision"], start["devices"]) for start in starts),
+        stored=stored,
     )
-
-
-def _parsed(path: Path) -> list[Any]:
-    try:
-        text = read_text(path)
-        pieces = filter(str.strip, text.split("\n")) if path.suffix == ".jsonl" else [text]
-        return [json.loads(piece) for piece in pieces]
-    except OSError as error:
-        raise ValueError(f"cannot read {path.name} ({error.strerror})") from None
-    except json.JSONDecodeError:
-        raise ValueError(f"{path.name} is damaged") from None
-
-
-def _numbers(values: dict[str, Any]) -> dict[str, float]:
-    for key, value in values.items():
-        if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
-            raise ValueError(f"damaged: {key} is {value!r}, not a number")
-    return values
 
 
 def _printable(text: str) -> str:
     """One line that can be encoded, whatever bytes a folder's name or a tag holds."""
-    return "".join(character if character.isprintable() else " " for character in text)
+    return text if text.isprintable() else "".join(one if one.isprintable() else " " for one in text)
 
 
-def _hardware(stretch: dict[str, Any]) -> str:
-    threads = [f"{stretch['threads']} threads"] if stretch["threads"] else []
-    compiled = ["compiled"] if stretch["compiled"] else []
-    return ", ".join([f"{stretch['devices']} x {stretch['hardware']}", *threads, stretch["precision"], *compiled])
+def _hardware(start: dict[str, Any]) -> str:
+    threads = [f"{start['threads']} threads"] if start["threads"] else []
+    compiled = ["compiled"] if start["compiled"] else []
+    return ", ".join([f"{start['devices']} x {start['hardware']}", *threads, start["precision"], *compiled])

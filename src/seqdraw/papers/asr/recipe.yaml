@@ -70,6 +70,7 @@ sampler:
   asr_ppo:
     <<: *policy
     learner: ppo
+    ppo: lagged
   asr_frozen:
     <<: *policy
     learner: frozen

@@ -1,0 +1,141 @@
+"""Fills the marked blocks of a Markdown page from the runs, so that its figures cannot drift from them.
+
+`docs/reproducing.md` describes the blocks.
+"""
+
+import argparse
+import hashlib
+import re
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from statistics import mode
+from typing import Any
+
+import pandas as pd
+from PIL import Image
+
+from seqdraw.cli.console import command, log
+from seqdraw.errors import UserError
+from seqdraw.files import read_text, write_text
+from seqdraw.papers.declared import built, parsed_yaml
+from seqdraw.papers.experiments import Conditions, Table, check_names, unmet
+from seqdraw.report import formats
+from seqdraw.report.build import Report
+from seqdraw.report.groups import FULL, SIZES
+from seqdraw.report.pivots import label, pivots_of
+from seqdraw.report.plots import drawn, panels_of
+
+ROOT = Path(__file__).parents[1]
+# A marker starts its line, so that a page can show an indented one as an example.
+BLOCK = re.compile(r"^(<!-- results:(.*?)-->)\n(.*?)^<!-- end -->", re.DOTALL | re.MULTILINE)
+_LAYOUT = ("rows", "columns", "metrics", "statistics", "baseline")
+
+
+@dataclass(frozen=True)
+class Block:
+    table: str = ""  # an experiment
+    claims: list[str] = field(default_factory=list)  # a few words of each, or `all`
+    size: list[str] = field(default_factory=list)
+    where: Conditions = field(default_factory=dict)
+    methods: list[str] = field(default_factory=list)
+    rows: list[str] = field(default_factory=list)
+    columns: list[str] = field(default_factory=list)
+    metrics: list[str] = field(default_factory=list)
+    statistics: list[str] = field(default_factory=list)
+    baseline: list[str] = field(default_factory=list)
+    first: int | None = None  # only this many rows
+    plot: str = ""  # a PNG, from the page's folder
+
+
+def refresh(report: Report, page: Path, write: bool = True) -> bool:
+    """Whether the page or one of its plots was out of date."""
+    text, stale_plots = read_text(page).replace("\r\n", "\n"), list[Path]()
+
+    def filled(match: re.Match[str]) -> str:
+        source = f"{page}, line {text.count(chr(10), 0, match.start()) + 1}"
+        block = built(Block, parsed_yaml(f"{{{match[2]}}}", source), source)
+        check_names(source, "size", block.size, SIZES)
+        if block.claims:
+            return f"{match[1]}\n{_verdicts(report, block, source)}\n<!-- end -->"
+        return f"{match[1]}\n{_table(report, block, source, page.parent, stale_plots, write)}\n<!-- end -->"
+
+    if len(BLOCK.findall(text)) != len(re.findall(r"^<!--\s*results", text, re.MULTILINE | re.IGNORECASE)):
+        raise UserError(f"{page} has a broken block. Start each with `<!-- results:`, and end it with `<!-- end -->`.")
+    if (fresh := BLOCK.sub(filled, text)) != text and write:
+        write_text(page, fresh)
+    return fresh != text or bool(stale_plots)
+
+
+def _verdicts(report: Report, block: Block, source: str) -> str:
+    cells: dict[str, dict[str, str]] = {}
+    for words in block.claims:
+        if not (verdicts := [one for one in report.verdicts if words == "all" or words in one.claim.text]):
+            raise UserError(f"{source}: no claim has the words {words!r}. Copy them from claims.md.")
+        for size in block.size or [FULL]:
+            for claim in (one.claim for one in verdicts):
+                found = [one for one in verdicts if one.claim == claim and one.size == size and one.ran]
+                found = [one for one in found if max(outcome.seeds for outcome in one.ran) > 1] or found[:1]
+                scopes = [f"{formats.markdown(one.scope)}: " * (len(found) > 1) for one in found]
+                texts = [
+                    f"{at}**{one.words}**; {formats.markdown(one.weakest)}"
+                    for at, one in zip(scopes, found, strict=True)
+                ]
+                cells.setdefault(f"{claim.text} ({claim.source})", {})[size] = "<br>".join(texts) or "not run"
+    frame = pd.DataFrame(cells).T
+    return formats.grid(["claim", *frame.columns], ([formats.markdown(name), *row] for name, row in frame.iterrows()))
+
+
+def _table(report: Report, block: Block, source: str, folder: Path, stale_plots: list[Path], write: bool) -> str:
+    experiments = {experiment.name: experiment for experiment in report.experiments}
+    check_names(source, "table", [block.table], experiments)
+    experiment = experiments[block.table]
+    if block.plot and not experiment.table.plot:
+        raise UserError(f"{source}: {block.table} has no plot. Add table.plot to its file.")
+    changes: dict[str, Any] = {key: value for key, value in vars(block).items() if value and key in _LAYOUT}
+    where = experiment.table.where | block.where
+    table: Table = replace(experiment.table, **{"baseline": []} | changes, where=where)
+    planned = [settings for settings in experiment.planned if not unmet(settings, block.where)]
+    experiment = replace(experiment, table=table, source=source, planned=planned, claims=[], printed=[])
+    groups = [one for one in report.section(experiment, block.methods).groups if one.runs]
+    if len(matching := [one for one in groups if one.size in (block.size or [FULL])]) != 1:
+        titles = "; ".join(group.title for group in groups) or "none"
+        raise UserError(f"{source}: {len(matching)} tables match. Choose one with size and where. There are: {titles}.")
+    (group,) = matching
+    if block.plot and table.plot:
+        panels = panels_of(experiment, group, plot := replace(table.plot, methods=block.methods), with_paper=False)
+        # The pixels depend on matplotlib's version, so the file carries a digest of what it shows.
+        points = [
+            (title, name, [f"{x} {y:.4f}" for x, y, *_ in lines[name]])
+            for title, lines in panels.items()
+            for name in lines
+        ]
+        digest, path = hashlib.sha256(repr(points).encode()).hexdigest(), folder / block.plot
+        if not path.exists() or Image.open(path).info.get("Description") != digest:
+            stale_plots.append(path)
+            if write:
+                path.write_bytes(drawn(panels, plot, group.title, [*map(label, block.methods)], digest))
+        return f"![{formats.markdown(table.title)}. {formats.markdown(group.title)}]({block.plot})"
+    pivots = [*pivots_of(experiment, group, block.methods)]
+    grids = []
+    for pivot in (one for one in pivots if ("minus" in one.caption) == bool(block.baseline)):
+        seeds = mode([cell.seeds for row in pivot.rows.values() for cell in row if cell.seeds] or [1])
+        shown = replace(pivot, rows=dict([*pivot.shown.items()][: block.first]))
+        grids.append((formats.markdown(pivot.caption), formats.pivot_markdown(shown, seeds)))
+    return "\n\n".join(f"{caption}:\n\n{grid}" if len(grids) > 1 or block.baseline else grid for caption, grid in grids)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Fill the marked blocks of Markdown pages from stored runs.")
+    parser.add_argument("pages", type=Path, nargs="*", help="default: README.md and docs/")
+    parser.add_argument("--runs", type=Path, default=ROOT / "results", metavar="OUT_DIR", help="default: results")
+    parser.add_argument("--config-dir", type=Path, action="append", default=[], metavar="FOLDER")
+    arguments = parser.parse_args()
+    with command():
+        report = Report(arguments.runs, arguments.config_dir)
+        for page in arguments.pages or [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
+            if refresh(report, page):
+                log.info("Refreshed %s", page)
+
+
+if __name__ == "__main__":
+    main()
