@@ -59,3 +59,11 @@ def two_level_loss(label_logit, high_logit, highs, low_logit, lows, k):
         hit = hit + (chance * label).sum()
         chance = chance * low_mass + (chance * high_mass).roll(1)
     return -hit.log()
+
+
+def svm_by_log_recurrence(logits, label, k):
+    """Berrada et al.'s loss at tau = alpha = 1, adding one class at a time to log e_0, ..., log e_k."""
+    log_e = logits.new_tensor([0.0] + [-1e15] * k)
+    for log_x in (value / k for index, value in enumerate(logits) if index != label):
+        log_e = torch.cat([log_e[:1], torch.logaddexp(log_e[1:], log_e[:-1] + log_x)])
+    return torch.logaddexp(logits.new_zeros(()), 1 + log_e[k] - log_e[k - 1] - logits[label] / k)

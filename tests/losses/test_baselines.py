@@ -1,11 +1,16 @@
+import math
 from itertools import combinations
 
 import difftopk
 import pytest
 import torch
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from seqdraw.losses import RelaxedTopKLoss, SmoothTopKSVMLoss
-from tests.losses.oracles import value_and_gradient
+from tests.losses.oracles import svm_by_log_recurrence, value_and_gradient
+
+pytestmark = pytest.mark.usefixtures("either_formulas")
 
 
 @pytest.fixture
@@ -51,6 +56,36 @@ def test_svm_matches_its_definition_at_any_range(scale):
         return 0.1 * torch.logaddexp(torch.zeros(()), 2 / 0.1 + high - low - logits[label] / 0.3)
 
     assert_matches(SmoothTopKSVMLoss(3, 0.1, 2.0), definition, scale * torch.randn(8), torch.tensor(1), torch.float64)
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=20)
+@given(st.integers(2, 120), st.integers(1, 80), st.sampled_from([0, 0.1, 3, 30, 3000]), st.integers(0, 2**31))
+def test_svm_matches_a_recurrence_in_log_space(classes, k, scale, seed):
+    torch.manual_seed(seed)
+    logits, k = scale * torch.randn(classes), min(k, classes - 1)
+    assert_matches(
+        SmoothTopKSVMLoss(k), lambda s, y: svm_by_log_recurrence(s, y, k), logits, torch.tensor(0), torch.float64
+    )
+
+
+@pytest.mark.parametrize(
+    ("k", "highs", "lead"), [(5, 0, 0), (50, 49, 8), (50, 25, 4), (120, 121, 30), (200, 0, 0), (200, 210, 30)]
+)
+def test_svm_matches_binomial_sums_at_many_classes(k, highs, lead):
+    def log_polynomial(levels, degree):
+        taken = range(min(highs, degree) + 1)
+        counts = torch.tensor(
+            [math.log(math.comb(highs, j) * math.comb(2000 - highs, degree - j)) for j in taken], dtype=torch.float64
+        )
+        return (counts + torch.tensor(taken) * levels).logsumexp(0)
+
+    level = torch.tensor(float(lead), dtype=torch.float64, requires_grad=True)
+    expected = torch.nn.functional.softplus(1 + log_polynomial(level, k) - log_polynomial(level, k - 1), threshold=99)
+    logits = torch.cat([torch.zeros(2001 - highs), torch.full((highs,), float(k * lead))])
+    value, gradient = value_and_gradient(SmoothTopKSVMLoss(k), logits, torch.tensor(0))
+    assert value.item() == pytest.approx(expected.item(), rel=1e-4)
+    slope = torch.autograd.grad(expected, level)[0].item()
+    assert k * gradient[2001 - highs :].sum().item() == pytest.approx(slope, abs=1e-4)
 
 
 def peer_of(loss, classes):

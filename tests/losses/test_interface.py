@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 import torch
 
-from seqdraw.losses import CrossEntropyLoss, ExactWSWRLoss, RelaxedTopKLoss, SmoothTopKSVMLoss, WSWRLoss
+from seqdraw.losses import CrossEntropyLoss, ExactWSWRLoss, RelaxedTopKLoss, SmoothTopKSVMLoss, WSWRLoss, devices
 from tests.losses.oracles import value_and_gradient
 from tests.running import python
 
@@ -22,9 +22,16 @@ LOSSES = {
 }
 
 
-@pytest.fixture(params=LOSSES)
+# These have other formulas for a GPU.
+ON_DEVICE = ["svm", "softsort", "neuralsort", "bitonic", "sampled", "deterministic"]
+
+
+@pytest.fixture(params=[*LOSSES, *(f"{name} as on a GPU" for name in ON_DEVICE)])
 def make(request):
-    return LOSSES[request.param]
+    name, _, as_on_a_gpu = request.param.partition(" ")
+    if as_on_a_gpu:
+        request.getfixturevalue("gpu_formulas")
+    return LOSSES[name]
 
 
 def run(loss, logits, target):
@@ -80,6 +87,7 @@ def test_extreme_logits_stay_finite(make, dtype):
     assert value[0] > value[1] >= -1e-6
 
 
+@pytest.mark.filterwarnings("ignore:With k=2")
 @pytest.mark.parametrize(("rows", "classes", "k"), [(1, 2, 1), (1, 12, 11), (3, 12, 1), (2, 2, 2)])
 def test_edge_sizes_agree_with_fp64(make, rows, classes, k):
     logits, target = torch.randn(rows, classes), torch.zeros(rows, dtype=torch.long)
@@ -99,7 +107,7 @@ def test_bad_targets_are_refused(make):
     for stray in (12, -1):
         with pytest.raises(IndexError, match="out of range"):
             make()(logits, target.masked_fill(target == 3, stray))
-    for wrong in (target[:, None], target[:3], target.float()):
+    for wrong in (target[:, None], target[:3], target.float(), target > 0, logits.softmax(1)[:, 1:]):
         with pytest.raises(ValueError, match="targets"):
             make()(logits, wrong)
 
@@ -120,7 +128,10 @@ def test_minus_infinity_masks_a_class(make, present):
     logits[:, : 16 - present] = -math.inf
     value, gradient = run(make(), logits, target)
     assert value.isfinite() and gradient.isfinite().all() and not gradient[:, : 16 - present].any()
-    if present == 12 and getattr(make(), "sorter", None) != "bitonic":
+    if present == 12 and isinstance(make(), WSWRLoss) and devices.launch_bound(logits):
+        # Each class has a Gumbel of its own, so the same random numbers need the same shape.
+        torch.testing.assert_close((value, gradient), run(make(), logits.clamp_min(-200), target))
+    elif present == 12 and getattr(make(), "sorter", None) != "bitonic":
         without = run(make(), logits[:, 4:], target - 4)
         torch.testing.assert_close((value, gradient[:, 4:]), without)
 
@@ -148,6 +159,14 @@ def test_compiles_without_a_graph_break(make):
         lambda: ExactWSWRLoss(backend="triton")(*batch()),
         lambda: ExactWSWRLoss(13)(*batch()),
         lambda: WSWRLoss(m=0),
+        lambda: WSWRLoss(temperature=0),
+        lambda: SmoothTopKSVMLoss(q=-1),
+        lambda: CrossEntropyLoss(label_smoothing=1.5),
+        lambda: CrossEntropyLoss(weight=2.0),
+        lambda: CrossEntropyLoss(weight=[1, math.nan]),
+        lambda: CrossEntropyLoss(weight=torch.ones(2, 12)),
+        lambda: CrossEntropyLoss(weight=[1, 2])(*batch()),
+        lambda: CrossEntropyLoss(ignore_index=0)(torch.zeros(2, 6), torch.zeros(2, 6)),
         lambda: WSWRLoss(baseline="mean"),
         lambda: SmoothTopKSVMLoss(tau=0),
         lambda: RelaxedTopKLoss("quicksort"),
@@ -156,6 +175,58 @@ def test_compiles_without_a_graph_break(make):
 def test_bad_arguments_name_the_fix(build):
     with pytest.raises(ValueError, match=r"Use|Change|Make|Lower"):
         build()
+
+
+@pytest.mark.parametrize(
+    ("key", "build"),
+    [
+        ("m", lambda: WSWRLoss(m=10**9)),
+        ("m", lambda: WSWRLoss(50, 10**6)(torch.zeros(128, 100), torch.zeros(128, dtype=torch.long))),
+        ("k", lambda: RelaxedTopKLoss(k=10**10)),
+    ],
+)
+def test_a_size_past_the_limit_is_refused_before_it_is_allocated(key, build):
+    with pytest.raises(ValueError, match=rf"^{key}=.*limit.*Lower {key}"):
+        build()
+
+
+@pytest.mark.parametrize(
+    ("loss", "is_constant"),
+    [
+        *((build(k=3), True) for build in (ExactWSWRLoss, WSWRLoss, SmoothTopKSVMLoss)),
+        (RelaxedTopKLoss("bitonic", 3, [0, 0, 1]), True),
+        (ExactWSWRLoss(3, [0, 0, 1]), True),
+        (ExactWSWRLoss(3, [0.5, 0, 0.5]), False),
+        (RelaxedTopKLoss(k=3), False),
+        (CrossEntropyLoss(3), False),
+    ],
+)
+def test_k_equal_to_the_class_count_warns_if_nothing_is_left_to_learn(loss, is_constant, recwarn):
+    gradient = run(loss, torch.randn(4, 3), torch.tensor([0, 1, 2, 0]))[1]
+    assert (gradient.abs().max() < 1e-6) == is_constant
+    assert any("Lower k" in str(warning.message) for warning in recwarn) == is_constant
+
+
+def test_classes_on_the_last_of_three_axes_are_told_where_to_go():
+    with pytest.raises(ValueError, match=r"Move the class axis: logits.movedim\(-1, 1\)"):
+        ExactWSWRLoss()(torch.randn(2, 7, 12), torch.zeros(2, 7, dtype=torch.long))
+
+
+@pytest.mark.parametrize("q", [0.0, 0.5])
+def test_a_masked_label_gives_no_nan(make, q):
+    logits, target = batch()
+    logits[0, 0] = -math.inf
+    value, gradient = run(make(q=q, reduction="none"), logits, target)
+    assert value[0] > 1 and value[1:].isfinite().all() and gradient.isfinite().all()
+
+
+def test_a_masked_label_with_p_k_is_as_without():
+    logits, target = batch()
+    logits[0, 0] = -math.inf
+    alone = run(ExactWSWRLoss(3, reduction="none"), logits, target)
+    torch.testing.assert_close(run(ExactWSWRLoss(3, [0, 0, 1], reduction="none"), logits, target), alone)
+    value, gradient = run(ExactWSWRLoss(3, [0.5, 0, 0.5], reduction="none"), logits, target)
+    assert value[0] == math.inf and gradient.isfinite().all() and gradient[0, 0] == pytest.approx(-1)
 
 
 def test_importing_the_library_loads_no_framework():

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 
 from seqdraw.losses import ExactWSWRLoss, WSWRLoss
-from seqdraw.losses.wswr.sampled import portable
+from seqdraw.losses.wswr.sampled import gumbel, portable
 from seqdraw.losses.wswr.sampled.loss import estimate
 from seqdraw.losses.wswr.sampled.urn import fill_urn
 from tests.losses.oracles import expected_printed_gradient, log_chances, value_and_gradient
@@ -18,12 +18,19 @@ from tests.running import python
 BACKENDS = ["numba", "torch"]
 
 
+@pytest.fixture(params=[*BACKENDS, "gumbel"])
+def backend(request):
+    if request.param == "gumbel":
+        request.getfixturevalue("gpu_formulas")
+        return "torch"
+    return request.param
+
+
 def relative_error(loss, logits, target):
     exact = value_and_gradient(ExactWSWRLoss(loss.k), logits, target)[1]
     return ((value_and_gradient(loss, logits, target)[1] - exact).norm(dim=1) / exact.norm(dim=1)).median()
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("reward", ["learnable", "deterministic"])
 @pytest.mark.parametrize("baseline", ["unbiased", "none"])
 def test_the_gradient_converges_to_the_exact_one(backend, reward, baseline):
@@ -36,7 +43,6 @@ def test_the_gradient_converges_to_the_exact_one(backend, reward, baseline):
     assert fine < coarse / 5  # 1/sqrt(m) gives a tenth.
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
 def test_the_printed_baseline_converges_to_its_own_biased_expectation(backend):
     logits, target = torch.tensor([2.0, 1.5, -0.5, 0.3, 0.0, -1.0]), torch.tensor(3)
     expected = expected_printed_gradient(logits, 3, 3)
@@ -52,10 +58,11 @@ def test_the_unbiased_baseline_lowers_the_error():
     assert with_baseline < 0.7 * plain
 
 
-def test_trajectories_are_draws_without_replacement():
+@pytest.mark.parametrize("method", ["inversion", "gumbel"])
+def test_trajectories_are_draws_without_replacement(method):
     logits, k, m = torch.tensor([0.3, 1.0, -0.4, 0.8, 0.0, -0.7], dtype=torch.float64), 3, 60_000
     urn, head, _ = fill_urn(logits[None], torch.tensor([0]), k, learnable=False)
-    slots, _ = portable.draw(urn, torch.rand(k, 1, m))
+    slots = gumbel.draw(urn, m, k)[0].actions if method == "gumbel" else portable.draw(urn, torch.rand(k, 1, m))[0]
     seen = Counter(map(tuple, torch.cat([head[0], torch.arange(6)])[slots[:, 0].T].tolist()))
     orders = list(permutations(range(6), k))
     expected = [m * sum(log_chances(logits, order, range(6))).exp().item() for order in orders]
@@ -79,13 +86,25 @@ def test_both_backends_agree_on_the_same_random_numbers(classes, k, scale, learn
     torch.testing.assert_close(kernel, reference)
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("gap", [20.0, 200.0, 2000.0])
 def test_a_confident_model_loses_no_digits(backend, gap):
     logits = torch.randn(1, 20)
     logits[0, 1:4] += gap * torch.tensor([1.0, 2.0, 3.0])
     got = value_and_gradient(WSWRLoss(m=50_000, baseline="unbiased", backend=backend), logits, torch.tensor([0]))
     torch.testing.assert_close(got, value_and_gradient(ExactWSWRLoss(), logits, torch.tensor([0])), atol=0.01, rtol=0)
+
+
+def test_blocks_of_a_gumbel_top_k_add_up(gpu_formulas, monkeypatch):
+    logits, target = 2 * torch.randn(1, 12), torch.tensor([3])
+
+    def run():
+        torch.manual_seed(1)
+        return value_and_gradient(WSWRLoss(3, 100, backend="torch"), logits, target)
+
+    whole = run()
+    monkeypatch.setattr(gumbel, "BLOCK_BYTES", 6000)
+    assert 1 < gumbel.block_size(1, 12, 3) < 20
+    torch.testing.assert_close(run(), whole)
 
 
 def test_a_label_that_is_never_drawn_has_a_finite_value_and_no_gradient():

@@ -1,8 +1,10 @@
-"""The Triton kernel without a GPU: interpreted for its values, and built for real GPUs."""
+"""The Triton kernels without a GPU: interpreted for their values, and built for real GPUs."""
 
 import inspect
+from types import SimpleNamespace
 
 import pytest
+import torch
 
 from tests.running import python
 
@@ -40,3 +42,80 @@ def test_builds_for_real_gpus(capability, k, tmp_path, monkeypatch):
     built = triton.compile(ASTSource(gpu.integrate_row, signature, sizes), target=GPUTarget("cuda", capability, 32))
     assert built.asm["cubin"].startswith(b"\x7fELF")
     assert f"sm_{capability}" in built.asm["ptx"]
+
+
+SAMPLED = """
+import itertools, math, torch
+from seqdraw.losses.wswr.sampled import estimates, gpu
+estimates.BACKENDS.get = lambda backend, *_: gpu.play_episodes if backend == "triton" else estimates.BACKENDS.portable
+torch.manual_seed(0)
+sizes = [(2, 1, 3), (4, 4, 9), (33, 5, 150), (24, 20, 5)]
+settings = [(True, "paper"), (True, "unbiased"), (True, "none"), (False, "unbiased"), (False, "paper")]
+for (classes, k, m), (learnable, baseline) in itertools.product(sizes, settings):
+    logits = torch.randn(4, classes, dtype=torch.float64) * torch.tensor([[1.0], [5.0], [2000.0], [1.0]])
+    logits[3, 0] = math.nan if learnable else -math.inf
+    arguments = logits, torch.randint(classes, (4,)), torch.rand(4, m, k - learnable), learnable, baseline
+    got, expected = (estimates.estimate(*arguments, backend) for backend in ("triton", "torch"))
+    torch.testing.assert_close(got, expected, equal_nan=True)
+"""
+
+
+def test_the_interpreted_sampling_kernel_plays_the_same_episodes():
+    python(SAMPLED, TRITON_INTERPRET="1")
+
+
+@pytest.mark.parametrize(("capability", "k"), [(70, 5), (90, 5), (80, 50)])
+def test_the_sampling_kernel_builds_for_real_gpus(capability, k, tmp_path, monkeypatch):
+    from triton.backends.compiler import GPUTarget
+    from triton.compiler import ASTSource
+
+    from seqdraw.losses.wswr.sampled import gpu
+
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    sizes = gpu.tile_sizes(k, 100)
+    signature = dict.fromkeys(inspect.signature(gpu.play_block.fn).parameters, "*fp64")
+    signature |= {"label_slots": "*i64", "uniforms": "*fp32"} | dict.fromkeys(sizes, "constexpr")
+    signature |= dict.fromkeys(("classes", "k", "m", "learnable", "baseline"), "i32")
+    built = triton.compile(ASTSource(gpu.play_block, signature, sizes), target=GPUTarget("cuda", capability, 32))
+    assert built.asm["cubin"].startswith(b"\x7fELF")
+    assert f"sm_{capability}" in built.asm["ptx"]
+
+
+@pytest.fixture
+def pretend_gpu(monkeypatch):
+    """Backends whose Triton kernel agrees with the portable version except at 100 classes, and its probes."""
+    from seqdraw.losses.wswr.backends import Backends
+
+    probed = []
+
+    def probe(device, k, classes):
+        probed.append(classes)
+        return (torch.ones(3, classes),)
+
+    backends = Backends(lambda logits: (logits,), {"triton": "unused"}, probe)
+    monkeypatch.setattr(backends, "_load", lambda name: lambda logits: (logits + (logits.shape[1] == 100),))
+    monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: False)
+
+    def is_kernel(rows, classes):
+        logits = SimpleNamespace(device=torch.device("cuda", 0), shape=(rows, classes))
+        return backends.get("auto", logits, 5) is not backends.portable
+
+    return is_kernel, probed
+
+
+def test_each_build_is_checked_once_at_the_runs_own_class_count(pretend_gpu):
+    is_kernel, probed = pretend_gpu
+    assert is_kernel(128, 41) and is_kernel(80, 41)
+    with pytest.warns(RuntimeWarning, match="triton kernel is unusable"):
+        assert not is_kernel(128, 100)
+    assert probed == [41, 100]
+
+
+def test_no_check_runs_during_a_capture(pretend_gpu, monkeypatch):
+    is_kernel, probed = pretend_gpu
+    is_kernel(128, 41)
+    monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: True)
+    assert is_kernel(128, 41)
+    with pytest.raises(ValueError, match="before the capture"):
+        is_kernel(128, 50)
+    assert probed == [41]

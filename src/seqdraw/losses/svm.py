@@ -1,14 +1,12 @@
 """The smooth top-k SVM loss (Berrada, Zisserman and Kumar, ICLR 2018)."""
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from seqdraw.errors import check_number
-from seqdraw.losses.topk import TopKLoss
-
-# Stands for a masked class: it has no weight, but differences with it are not NaN.
-_ABSENT = -1e30
+from seqdraw.losses import devices, polynomials
+from seqdraw.losses.polynomials import ABSENT
+from seqdraw.losses.topk import ClassWeights, TopKLoss
 
 
 class SmoothTopKSVMLoss(TopKLoss):
@@ -27,8 +25,18 @@ class SmoothTopKSVMLoss(TopKLoss):
         ignore_index: int = -100,
         temperature: float = 1.0,
         q: float = 0.0,
+        weight: ClassWeights = None,
+        label_smoothing: float = 0.0,
     ) -> None:
-        super().__init__(k, reduction=reduction, ignore_index=ignore_index, temperature=temperature, q=q)
+        super().__init__(
+            k,
+            reduction=reduction,
+            ignore_index=ignore_index,
+            temperature=temperature,
+            q=q,
+            weight=weight,
+            label_smoothing=label_smoothing,
+        )
         check_number("tau", tau, above=True)
         check_number("alpha", alpha)
         self.tau = tau
@@ -37,26 +45,14 @@ class SmoothTopKSVMLoss(TopKLoss):
     def per_sample(self, logits: Tensor, target: Tensor) -> Tensor:
         log_x = logits / (self.k * self.tau)
         label = log_x.gather(1, target[:, None]).squeeze(1)
-        others = log_x.clamp_min(_ABSENT).scatter(1, target[:, None], _ABSENT)
-        violation = self.alpha / self.tau + log_polynomial_ratio(others, self.k) - label
-        return self.tau * F.softplus(violation, threshold=40)
+        others = log_x.clamp_min(ABSENT).scatter(1, target[:, None], ABSENT)
+        fourier = devices.launch_bound(logits) or self.k > polynomials.MAX_RECURRENCE_K
+        log_ratio = polynomials.by_fourier_sum if fourier else polynomials.by_recurrence
+        return self._hinge(log_ratio(others, self.k), label)
 
+    def per_class(self, logits: Tensor, probabilities: Tensor) -> Tensor:
+        log_x = logits / (self.k * self.tau)
+        return self._hinge(polynomials.without_each_class(log_x.clamp_min(ABSENT), self.k), log_x)
 
-def log_polynomial_ratio(log_x: Tensor, k: int) -> Tensor:
-    """log(e_k / e_(k-1)) for each row.
-
-    Degree j over a prefix of the classes is a cumulative sum of degree j - 1. With the k largest
-    classes in front, dividing degree j by the j-th largest x and by its own total keeps every term in
-    range for any logits. Those divisors are constants, and return in log space.
-    """
-    largest, positions = log_x.topk(k, dim=1)
-    ordered = torch.cat([largest, log_x.scatter(1, positions, _ABSENT)], dim=1)
-    pivots = largest.detach()
-    prefixes = ordered.new_ones(len(ordered), ordered.shape[1] + 1)
-    for degree in range(k):
-        lower = prefixes
-        terms = (ordered[:, degree:] - pivots[:, degree, None]).exp() * lower[:, :-1]
-        prefixes = terms.cumsum(1)
-        if degree < k - 1:
-            prefixes = prefixes / prefixes[:, -1:].detach()
-    return pivots[:, -1] + (prefixes[:, -1] / lower[:, -1]).log()
+    def _hinge(self, log_ratio: Tensor, label: Tensor) -> Tensor:
+        return self.tau * F.softplus(self.alpha / self.tau + log_ratio - label, threshold=40)

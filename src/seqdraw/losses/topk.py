@@ -1,92 +1,163 @@
-"""What every top-k loss shares with `nn.CrossEntropyLoss`: shapes, dtypes, ignored targets, reduction."""
+"""What every top-k loss shares with `nn.CrossEntropyLoss`: targets, class weights, smoothing and reduction."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from seqdraw.errors import UserError, check_choice, check_count, check_number
+from seqdraw.losses.devices import constant
+from seqdraw.losses.targets import as_rows, ignored_rows, sample_shape
 
 REDUCTIONS = ("mean", "sum", "none")
+MAX_K = 10_000
+
+ClassWeights = Tensor | Sequence[float] | None
+
+
+class _Adjustments(NamedTuple):
+    temperature: float = 1.0
+    q: float = 0.0
+    weight: tuple[float, ...] | None = None
+    label_smoothing: float = 0.0
 
 
 class TopKLoss(nn.Module):
     """Subclasses write `per_sample`. Half-precision logits are computed on, and returned, in fp32.
 
+    A target is a class index, or a probability for each class: the loss is then the expected one.
+
     Args:
         temperature: Divides the logits.
-        q: Above 0, a sample's loss L becomes (1 - exp(-q L)) / q, which is bounded, so that a wrong label
-            stops pulling (Zhang and Sabuncu, 2018).
+        q: Above 0, the loss L for a label becomes (1 - exp(-q L)) / q, which is bounded, so that a wrong
+            label stops pulling (Zhang and Sabuncu, 2018).
+        reduction, ignore_index, weight, label_smoothing: As in `nn.CrossEntropyLoss`.
     """
 
     def __init__(
-        self, k: int = 5, *, reduction: str = "mean", ignore_index: int = -100, temperature: float = 1.0, q: float = 0.0
+        self,
+        k: int = 5,
+        *,
+        reduction: str = "mean",
+        ignore_index: int = -100,
+        temperature: float = 1.0,
+        q: float = 0.0,
+        weight: ClassWeights = None,
+        label_smoothing: float = 0.0,
     ) -> None:
         super().__init__()
-        check_count("k", k)
+        check_limit("k", k, MAX_K)
         check_choice("reduction", reduction, REDUCTIONS)
         check_number("temperature", temperature, above=True)
         check_number("q", q)
+        check_number("label_smoothing", label_smoothing, 0, 1)
         self.k = int(k)
         self.reduction = reduction
         self.ignore_index = ignore_index
-        # Private, because a subclass may apply a `temperature` or a `q` of its own.
-        self._temperature, self._q = float(temperature), float(q)
+        # Not attributes of these names, because a subclass may apply a `temperature` or a `q` of its own.
+        self._adjustments = _Adjustments(float(temperature), float(q), _checked_weight(weight), float(label_smoothing))
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        # A parent's shortcut would compute the parent's loss.
+        if "per_sample" in vars(cls) and "per_class" not in vars(cls):
+            cls.per_class = TopKLoss.per_class  # type: ignore[method-assign]
 
     def per_sample(self, logits: Tensor, target: Tensor) -> Tensor:
         """The loss of each row, from fp32 or fp64 logits (batch, classes) and valid targets (batch,)."""
         raise NotImplementedError
 
+    def per_class(self, logits: Tensor, probabilities: Tensor) -> Tensor:
+        """Each row's loss with each class as its label, (batch, classes), for soft targets and smoothing.
+
+        This calls `per_sample` on a copy of the row for every class. Override it where one pass can serve all.
+        """
+        rows, classes = logits.shape
+        labels = torch.arange(classes, device=logits.device).repeat(rows)
+        return self.per_sample(logits.repeat_interleave(classes, 0), labels).reshape(rows, classes)
+
+    def smallest_k(self) -> int:
+        """The strictest top-k that the loss asks for."""
+        return self.k
+
     def forward(self, logits: Tensor, target: Tensor) -> Tensor:
-        rows, labels = _as_rows(logits, target)
-        classes = rows.shape[1]
-        if self.k > classes:
-            raise UserError(f"k={self.k} needs at least {self.k} classes; the logits have {classes}. Lower k.")
-        kept = self._kept(labels, classes)
+        rows, targets = as_rows(logits, target)
+        self._check_classes(rows.shape[1])
+        counts = None
         with _without_autocast(rows.device):
             if len(rows) == 0:
                 losses = rows.sum(1)
-            elif kept is None:
-                losses = self._tempered(rows, labels)
+            elif not targets.is_floating_point():
+                losses, counts = self._for_labels(rows, targets)
+            elif self.ignore_index < 0:
+                losses = self._expected(rows, targets)
             else:
-                losses = self._tempered(rows.where(kept[:, None], 0.0), labels * kept).where(kept, 0.0)
+                raise UserError(f"ignore_index={self.ignore_index} cannot apply to probabilities. Use class indices.")
         if self.reduction == "none":
-            return losses.reshape(target.shape)
+            return losses.reshape(sample_shape(logits))
         if self.reduction == "sum":
             return losses.sum()
-        return losses.mean() if kept is None else losses.sum() / kept.sum()
+        return losses.mean() if counts is None else losses.sum() / counts.sum()
 
-    def _tempered(self, logits: Tensor, target: Tensor) -> Tensor:
-        losses = self.per_sample(logits if self._temperature == 1 else logits / self._temperature, target)
-        return torch.expm1(-self._q * losses) / -self._q if self._q else losses
+    def _for_labels(self, logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor | None]:
+        """Each row's loss, and what it adds to the divisor of a mean, or None for 1."""
+        ignored = ignored_rows(labels, logits.shape[1], self.ignore_index)
+        if ignored is not None:
+            logits, labels = logits.masked_fill(ignored[:, None], 0.0), labels.masked_fill(ignored, 0)
+        weights = self._class_weights(logits)
+        counts = None if weights is None else weights[labels]
+        if self._adjustments.label_smoothing:
+            one_hot = labels[:, None] == torch.arange(logits.shape[1], device=logits.device)
+            losses = self._expected(logits, one_hot.to(logits.dtype))
+        else:
+            losses = self._bounded(self.per_sample(self._tempered(logits), labels))
+            losses = losses if counts is None else _weighted(losses, counts)
+        if ignored is None:
+            return losses, counts
+        return losses.masked_fill(ignored, 0.0), ~ignored if counts is None else counts.masked_fill(ignored, 0.0)
 
-    def _kept(self, labels: Tensor, classes: int) -> Tensor | None:
-        """Which rows count, or None if all are known to. Refuses a target out of range."""
-        readable = labels.device.type == "cpu" and not torch.compiler.is_compiling()
-        if readable and len(labels) and not 0 <= self.ignore_index < classes:
-            lowest, highest = labels.aminmax()
-            if int(lowest) >= 0 and int(highest) < classes:
-                return None
-        kept = labels != self.ignore_index
-        stray = kept & ((labels < 0) | (labels >= classes))
-        if not readable:
-            # Reading the flag would stall a GPU, so the device raises, as it does for cross-entropy.
-            torch._assert_async(~stray.any(), "A target is out of range.")
-        elif stray.any():
-            raise IndexError(
-                f"Target {int(labels[stray][0])} is out of range. "
-                f"Use 0 to {classes - 1}, or ignore_index ({self.ignore_index})."
+    def _expected(self, logits: Tensor, probabilities: Tensor) -> Tensor:
+        if smoothing := self._adjustments.label_smoothing:
+            probabilities = probabilities * (1 - smoothing) + smoothing / logits.shape[1]
+        losses = self._bounded(self.per_class(self._tempered(logits), probabilities))
+        weights = self._class_weights(logits)
+        return _weighted(losses, probabilities if weights is None else probabilities * weights).sum(1)
+
+    def _tempered(self, logits: Tensor) -> Tensor:
+        temperature = self._adjustments.temperature
+        return logits if temperature == 1 else logits / temperature
+
+    def _bounded(self, losses: Tensor) -> Tensor:
+        q = self._adjustments.q
+        return torch.expm1(-q * losses) / -q if q else losses
+
+    def _class_weights(self, logits: Tensor) -> Tensor | None:
+        weight = self._adjustments.weight
+        return None if weight is None else constant(weight, logits.dtype, logits.device)
+
+    def _check_classes(self, classes: int) -> None:
+        if self.k > classes:
+            raise UserError(f"k={self.k} needs at least {self.k} classes; the logits have {classes}. Lower k.")
+        weight = self._adjustments.weight
+        if weight is not None and len(weight) != classes:
+            raise UserError(f"weight has {len(weight)} entries; the logits have {classes} classes. Use one for each.")
+        if self.k == classes and not torch.compiler.is_compiling() and self.smallest_k() == classes:
+            warnings.warn(
+                f"With k={self.k} and {classes} classes the label is always in the top k, "
+                "so this loss has nothing to teach. Lower k.",
+                stacklevel=2,
             )
-        return kept
 
     def extra_repr(self) -> str:
-        settings = {name: value for name, value in vars(self).items() if name[0] != "_"}
-        settings |= {"temperature": self._temperature} if self._temperature != 1 else {}
-        settings |= {"q": self._q} if self._q else {}
-        return ", ".join(f"{name}={value!r}" for name, value in settings.items() if name != "training")
+        settings = {name: value for name, value in vars(self).items() if name[0] != "_" and name != "training"}
+        defaults = _Adjustments._field_defaults
+        settings |= {name: value for name, value in self._adjustments._asdict().items() if value != defaults[name]}
+        return ", ".join(f"{name}={value!r}" for name, value in settings.items())
 
 
 class CrossEntropyLoss(TopKLoss):
@@ -94,6 +165,19 @@ class CrossEntropyLoss(TopKLoss):
 
     def per_sample(self, logits: Tensor, target: Tensor) -> Tensor:
         return F.cross_entropy(logits, target, reduction="none")
+
+    def per_class(self, logits: Tensor, probabilities: Tensor) -> Tensor:
+        return -logits.log_softmax(1)
+
+    def smallest_k(self) -> int:
+        return 1
+
+
+def check_limit(name: str, value: int, limit: int) -> None:
+    """Require a whole number from 1 to `limit`."""
+    check_count(name, value)
+    if value > limit:
+        raise UserError(f"{name}={value} is past the limit of {limit:,}. Lower {name}.")
 
 
 def checked_p_k(p_k: Sequence[float], k: int) -> tuple[float, ...]:
@@ -108,21 +192,20 @@ def checked_p_k(p_k: Sequence[float], k: int) -> tuple[float, ...]:
     return tuple(weight / sum(weights) for weight in weights)
 
 
-def _as_rows(logits: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-    if not logits.is_floating_point() or logits.ndim == 0:
-        raise UserError(f"Got {logits.dtype} logits of shape {tuple(logits.shape)}. Pass (batch, classes) floats.")
-    if target.is_floating_point() or target.dtype == torch.bool:
-        raise UserError(f"Got {target.dtype} targets. Pass class indices as integers, not probabilities.")
-    if logits.ndim > 2:
-        logits = logits.movedim(1, -1)
-    if target.shape != logits.shape[:-1]:
-        raise UserError(
-            f"Got targets of shape {tuple(target.shape)}. "
-            f"Pass one class index per sample: shape {tuple(logits.shape[:-1])}."
-        )
-    if logits.ndim != 2:
-        logits, target = logits.reshape(-1, logits.shape[-1]), target.reshape(-1)
-    return logits if logits.dtype == torch.float64 else logits.float(), target.long()
+def _checked_weight(weight: ClassWeights) -> tuple[float, ...] | None:
+    if weight is None:
+        return None
+    entries = weight.tolist() if hasattr(weight, "tolist") else weight
+    if isinstance(entries, str) or not isinstance(entries, Sequence):
+        raise UserError(f"weight={weight!r} is not a list. Use one number for each class.")
+    for entry in entries:
+        check_number("weight entry", entry)
+    return tuple(float(entry) for entry in entries)
+
+
+def _weighted(losses: Tensor, shares: Tensor) -> Tensor:
+    """A masked class has an infinite loss, which counts for nothing while it has no share."""
+    return losses.masked_fill((losses == math.inf) & (shares == 0), 0.0) * shares
 
 
 def _without_autocast(device: torch.device) -> AbstractContextManager[object]:

@@ -20,23 +20,27 @@ _DEVICE_FOR_KERNEL = {kernel: device for device, kernel in _KERNEL_FOR_DEVICE.it
 class Backends:
     """`kernels` maps a backend to its module, which is imported on first use.
 
-    Each module has a function named like `portable`. `probe(device, k)` makes arguments to compare them on.
+    Each module has a function named like `portable`.
+    `probe(device, k, classes)` makes arguments to compare them on.
     """
 
     portable: Implementation
     kernels: Mapping[str, str]
-    probe: Callable[[torch.device, int], tuple[Any, ...]]
-    _chosen: dict[tuple[torch.device, int], Implementation] = field(default_factory=dict)
+    probe: Callable[[torch.device, int, int], tuple[Any, ...]]
+    _chosen: dict[tuple[torch.device, int, int], Implementation] = field(default_factory=dict)
 
     @property
     def names(self) -> tuple[str, ...]:
         return ("auto", *self.kernels, "torch")
 
-    def get(self, backend: str, device: torch.device, k: int) -> Implementation:
+    def get(self, backend: str, logits: Tensor, k: int) -> Implementation:
+        device = logits.device
         if backend == "auto":
-            if (device, k) not in self._chosen:
-                self._chosen[device, k] = self._checked_kernel(device, k)
-            return self._chosen[device, k]
+            # Triton builds a kernel for each size, so the run's own is checked. Numba's one build serves all.
+            build = (device, k, 4 * k + 21 if device.type == "cpu" else logits.shape[1])
+            if build not in self._chosen:
+                self._chosen[build] = self._checked_kernel(*build)
+            return self._chosen[build]
         if backend == "torch":
             return self.portable
         if _DEVICE_FOR_KERNEL[backend] != device.type:
@@ -46,13 +50,18 @@ class Backends:
     def _load(self, backend: str) -> Implementation:
         return getattr(importlib.import_module(self.kernels[backend]), self.portable.__name__)
 
-    def _checked_kernel(self, device: torch.device, k: int) -> Implementation:
+    def _checked_kernel(self, device: torch.device, k: int, classes: int) -> Implementation:
         backend = _KERNEL_FOR_DEVICE.get(device.type, "torch")
         if backend not in self.kernels:
             return self.portable
+        if device.type == "cuda" and torch.cuda.is_current_stream_capturing():
+            raise UserError(
+                f"The {backend} kernel is checked on first use, which a CUDA graph cannot record. "
+                "Call the loss once, on logits of this shape, before the capture."
+            )
         try:
             kernel = self._load(backend)
-            arguments = self.probe(device, k)
+            arguments = self.probe(device, k, classes)
             for got, expected in zip(kernel(*arguments), self.portable(*arguments), strict=True):
                 if not torch.allclose(got, expected, rtol=1e-4, atol=1e-4):
                     raise ArithmeticError("its result differs from the portable version's")
@@ -67,8 +76,8 @@ class Backends:
         return kernel
 
 
-def probe_batch(device: torch.device, k: int) -> tuple[Tensor, Tensor]:
+def probe_batch(device: torch.device, classes: int) -> tuple[Tensor, Tensor]:
     """Fixed logits, flat to peaked, and targets. It draws nothing, so no random stream moves."""
-    angles = torch.arange(4 * k + 21, dtype=torch.float32) ** 2
+    angles = torch.arange(classes, dtype=torch.float32) ** 2
     logits = torch.tensor([[0.1], [3.0], [30.0]]) * angles.sin()
-    return logits.to(device), torch.tensor([0, 1, 2], device=device)
+    return logits.to(device), torch.arange(3, device=device) % classes

@@ -1,37 +1,34 @@
 """The exact WSWR loss as a module, and the custom operator behind it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from seqdraw.errors import check_choice
-from seqdraw.losses.topk import TopKLoss, checked_p_k
+from seqdraw.losses.topk import ClassWeights, TopKLoss, checked_p_k
 from seqdraw.losses.wswr.backends import Backends, probe_batch
 from seqdraw.losses.wswr.exact import portable
-from seqdraw.losses.wswr.gradient import with_gradient
+from seqdraw.losses.wswr.exact.every_class.losses import class_losses
+from seqdraw.losses.wswr.gradient import define_row_operator, with_gradient
 
 BACKENDS = Backends(
     portable.loss_and_gradient,
     {"numba": f"{__package__}.cpu", "triton": f"{__package__}.gpu"},
-    probe=lambda device, k: (*probe_batch(device, k), k),
+    probe=lambda device, k, classes: (*probe_batch(device, classes), k),
 )
 
-torch.library.define("seqdraw::exact_wswr", "(Tensor logits, Tensor target, int k, str backend) -> (Tensor, Tensor)")
 
-
-@torch.library.impl("seqdraw::exact_wswr", "default")
 def _exact_wswr(logits: Tensor, target: Tensor, k: int, backend: str) -> tuple[Tensor, ...]:
     # The kernels are fp32.
-    implementation = BACKENDS.get(backend if logits.dtype == torch.float32 else "torch", logits.device, k)
+    implementation = BACKENDS.get(backend if logits.dtype == torch.float32 else "torch", logits, k)
     return implementation(logits.contiguous(), target.contiguous(), k)
 
 
-@torch.library.register_fake("seqdraw::exact_wswr")
-def _shapes(logits: Tensor, target: Tensor, k: int, backend: str) -> tuple[Tensor, Tensor]:
-    return logits.new_empty(logits.shape[0]), logits.new_empty(logits.shape)
+define_row_operator("exact_wswr(Tensor logits, Tensor target, int k, str backend) -> (Tensor, Tensor)", _exact_wswr)
 
 
 class ExactWSWRLoss(TopKLoss):
@@ -56,19 +53,40 @@ class ExactWSWRLoss(TopKLoss):
         ignore_index: int = -100,
         temperature: float = 1.0,
         q: float = 0.0,
+        weight: ClassWeights = None,
+        label_smoothing: float = 0.0,
     ) -> None:
-        super().__init__(k, reduction=reduction, ignore_index=ignore_index, temperature=temperature, q=q)
+        super().__init__(
+            k,
+            reduction=reduction,
+            ignore_index=ignore_index,
+            temperature=temperature,
+            q=q,
+            weight=weight,
+            label_smoothing=label_smoothing,
+        )
         check_choice("backend", backend, BACKENDS.names)
         self.p_k = None if p_k is None else checked_p_k(p_k, k)
         self.backend = backend
 
+    def smallest_k(self) -> int:
+        return self.k if self.p_k is None else next(j for j, p in enumerate(self.p_k, 1) if p)
+
     def per_sample(self, logits: Tensor, target: Tensor) -> Tensor:
+        return self._mixed(partial(self._for_draws, logits, target))
+
+    def per_class(self, logits: Tensor, probabilities: Tensor) -> Tensor:
+        return self._mixed(partial(class_losses, logits, backend=self.backend))
+
+    def _mixed(self, loss_for_draws: Callable[[int], Tensor]) -> Tensor:
         if self.p_k is None:
-            return self._for_draws(logits, target, self.k)
-        terms = [math.log(p) - self._for_draws(logits, target, j + 1) for j, p in enumerate(self.p_k) if p]
-        return -torch.stack(terms).logsumexp(0)
+            return loss_for_draws(self.k)
+        terms = torch.stack([math.log(p) - loss_for_draws(j + 1) for j, p in enumerate(self.p_k) if p])
+        # For a masked label every term is -inf, where logsumexp has a NaN gradient and a mean has none.
+        masked = terms[0] == -math.inf
+        return -torch.where(masked, terms.mean(0), terms.masked_fill(masked, 0.0).logsumexp(0))
 
     def _for_draws(self, logits: Tensor, target: Tensor, k: int) -> Tensor:
         if k == 1:
             return F.cross_entropy(logits, target, reduction="none")
-        return with_gradient(logits, *torch.ops.seqdraw.exact_wswr(logits.detach(), target, k, self.backend))
+        return with_gradient(logits, torch.ops.seqdraw.exact_wswr, target, k, self.backend)

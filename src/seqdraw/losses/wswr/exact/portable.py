@@ -4,12 +4,12 @@ Distributions of how many clocks rang have shape (k, batch, nodes), for the coun
 """
 
 import math
-from functools import cache
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from seqdraw.losses.devices import built_once
 from seqdraw.losses.wswr.exact import quadrature
 from seqdraw.losses.wswr.exact.quadrature import MAX_LOG_WEIGHT, POWERS
 
@@ -24,6 +24,8 @@ class Clocks(NamedTuple):
     heavy: Tensor  # (batch, heavy)
     heavy_classes: Tensor
     light: Tensor  # (batch, classes), zero for the label and the heavy classes
+    pivot: Tensor  # (batch, 1): a class's log rate is its logit less this and less `log_mass`
+    log_mass: Tensor
 
 
 def split_clocks(logits: Tensor, target: Tensor, k: int) -> Clocks:
@@ -38,10 +40,11 @@ def split_clocks(logits: Tensor, target: Tensor, k: int) -> Clocks:
     light = (others.scatter_(1, heavy_classes, -math.inf) - pivot).exp()
     mass = (label - pivot).exp() + heavy[:, k - 1 :].sum(1, keepdim=True) + light.sum(1, keepdim=True)
     mass = mass.clamp_min(1)  # Below 1 only if the label is masked too.
-    return Clocks((label - pivot - mass.log()).squeeze(1), heavy / mass, heavy_classes, light / mass)
+    log_mass = mass.log()
+    return Clocks((label - pivot - log_mass).squeeze(1), heavy / mass, heavy_classes, light / mass, pivot, log_mass)
 
 
-@cache
+@built_once
 def constants(k: int, dtype: torch.dtype, device: torch.device) -> tuple[Tensor, ...]:
     """Node times, node weights and the series table, copied to the device once."""
     arrays = (*quadrature.nodes(k, dtype == torch.float64), quadrature.series_table())
@@ -66,7 +69,7 @@ def _integrate(logits: Tensor, target: Tensor, k: int) -> tuple[Tensor, Tensor]:
 
     exposure = clocks.heavy.T[:, :, None] * times
     rang, silent = -torch.expm1(-exposure), torch.exp(-exposure)
-    suffixes = [_light_counts(clocks.light, times, table, k)]
+    suffixes = [light_counts(clocks.light, times, table, k)]
     for clock in reversed(range(len(exposure))):
         suffixes.append(_add_clock(suffixes[-1], rang[clock], silent[clock]))
     counts = suffixes.pop()
@@ -98,7 +101,7 @@ def _add_clock(counts: Tensor, rang: Tensor, silent: Tensor) -> Tensor:
     return updated
 
 
-def _light_counts(light: Tensor, times: Tensor, table: Tensor, k: int) -> Tensor:
+def light_counts(light: Tensor, times: Tensor, table: Tensor, k: int) -> Tensor:
     """How many light clocks rang, from their power sums by Newton's identities."""
     power, moments = light, []
     for order in range(1, POWERS + 1):

@@ -135,7 +135,7 @@ def _hit_chance(hazard: Any, steps: int) -> Any:
 
 @_step
 def _learnable_reward(
-    weight: float, masses: Array, baseline: int, hazards: Array, survival: Array, advantages: Array, pressures: Array
+    weight: float, masses: Array, baseline: int, hazards: Array, survival: Array, advantages: Array, state_costs: Array
 ) -> Any:
     k, alive = len(masses) // LANES, double(1.0)
     for state in range(k):
@@ -144,14 +144,14 @@ def _learnable_reward(
         store(survival, state, alive)
         alive *= load(masses, state) * share
     future_return = double(0.0)
-    store(pressures, k - 1, alive * load(hazards, k - 1))
+    store(state_costs, k - 1, alive * load(hazards, k - 1))
     for state in range(k - 1, 0, -1):
         future_return += load(hazards, state) * load(survival, state)
         advantage = future_return
         if baseline != _NONE:
             advantage -= load(survival, state) * _hit_chance(load(hazards, state - (baseline == _UNBIASED)), k - state)
         store(advantages, state - 1, advantage)
-        store(pressures, state - 1, advantage + alive * load(hazards, state - 1))
+        store(state_costs, state - 1, advantage + alive * load(hazards, state - 1))
     return future_return + load(hazards, 0)
 
 
@@ -191,7 +191,7 @@ def _rows(
     size = k * LANES
     head, holes, widths, masses, paid = np.empty(size), np.empty(size), np.empty(size), np.empty(size), np.empty(size)
     actions, hazards, survival, advantages = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
-    pressures = np.empty(size) if learnable else advantages
+    state_costs = np.empty(size) if learnable else advantages
     for sample in range(start, stop):
         weights, gradient, weight = all_weights[sample], gradients[sample], label_weights[sample]
         density = _index_tail(weights[k:], ends, guide)
@@ -203,7 +203,7 @@ def _rows(
                     uniforms[step * LANES + lane] = all_uniforms[sample, first + lane, step]
             _draw(weights, ends, guide, density, uniforms, head, holes, widths, found, actions, masses)
             if learnable:
-                earned = _learnable_reward(weight, masses, baseline, hazards, survival, advantages, pressures)
+                earned = _learnable_reward(weight, masses, baseline, hazards, survival, advantages, state_costs)
             else:
                 slot = label_slots[sample]
                 earned = _deterministic_reward(weight, slot, actions, masses, baseline, advantages)
@@ -213,7 +213,7 @@ def _rows(
 
             rate = double(0.0)
             for state in range(k):
-                rate += load(pressures, state) / load(masses, state)
+                rate += load(state_costs, state) / load(masses, state)
                 store(paid, state, rate)
             for step in range(draws):
                 # A class from the tail pays for every state below, so it is refunded here.

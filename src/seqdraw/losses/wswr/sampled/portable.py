@@ -3,6 +3,8 @@
 Per-step tensors have shape (steps, batch, m). State t is the urn after t draws, for t from 0 to k - 1.
 """
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -13,23 +15,46 @@ _GROUP_ENTRIES = {"cpu": 2**19}
 _DEVICE_GROUP_ENTRIES = 2**23
 
 
+class Trajectories(NamedTuple):
+    actions: Tensor  # the slot drawn at each step: a place in the head, or k + a class
+    weights: Tensor  # of those slots
+    from_tail: Tensor
+    head_left: Tensor  # (k, batch, m): the head's weights after the last draw, zero where drawn
+
+
+def trajectories(slot_weights: Tensor, k: int, actions: Tensor) -> Trajectories:
+    """`slot_weights` is the head and then the tail."""
+    weights = slot_weights.expand(len(actions), -1, -1).gather(2, actions)
+    # Every draw from the tail lands on one spare row.
+    head = slot_weights[:, : k + 1].T[:, :, None].expand(-1, -1, actions.shape[2])
+    return Trajectories(actions, weights, actions >= k, head.scatter(0, actions.clamp_max(k), 0.0)[:k])
+
+
 def play_episodes(urn: Urn, uniforms: Tensor, learnable: bool, baseline: str) -> tuple[Tensor, Tensor, Tensor]:
     """Sums over the trajectories: the return, and its gradient by the head's and the tail's logits."""
     batch, k = urn.head.shape
     returns = urn.head.new_zeros(batch)
     gradient = urn.head.new_zeros(batch, k + urn.tail.shape[1])
+    slot_weights = torch.cat([urn.head, urn.tail], dim=1)
     entries = _GROUP_ENTRIES.get(uniforms.device.type, _DEVICE_GROUP_ENTRIES)
     for group in uniforms.split(max(1, entries // (batch * k)), dim=1):
         actions, masses = draw(urn, group.permute(2, 0, 1))
-        environment = learnable_reward if learnable else deterministic_reward
-        episode_returns, advantages, pressures = environment(urn, actions, masses, baseline)
-        returns += episode_returns.sum(1)
-        _accumulate(gradient, urn, actions, advantages, pressures / masses)
+        add_episodes(returns, gradient, urn, trajectories(slot_weights, k, actions), masses, learnable, baseline)
     return returns, gradient[:, :k], gradient[:, k:].contiguous()
 
 
+def add_episodes(
+    returns: Tensor, gradient: Tensor, urn: Urn, drawn: Trajectories, masses: Tensor, learnable: bool, baseline: str
+) -> None:
+    """Add these trajectories to each sample's return, and to its gradient by slot."""
+    environment = learnable_reward if learnable else deterministic_reward
+    episode_returns, advantages, state_costs = environment(urn, drawn.actions, masses, baseline)
+    returns += episode_returns.sum(1)
+    _accumulate(gradient, urn, drawn, advantages, state_costs / masses)
+
+
 def draw(urn: Urn, uniforms: Tensor) -> tuple[Tensor, Tensor]:
-    """The slot drawn at each step (a place in the head, or k + a class) and the mass in each state.
+    """The slot drawn at each step and the mass in each state.
 
     A tail draw inverts one cumulative sum. `holes` are where the drawn tail classes were, measured along
     the mass that is left, so adding the widths of the holes before a point finds it in the full sum.
@@ -66,13 +91,14 @@ def draw(urn: Urn, uniforms: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def learnable_reward(urn: Urn, actions: Tensor, masses: Tensor, baseline: str) -> tuple[Tensor, Tensor, Tensor]:
-    """Returns, advantages and pressures when the label is a reward, not an action (Eqs. 9 to 15).
+    """Returns, advantages and state costs when the label is a reward, not an action (Eqs. 9 to 15).
 
-    A state's pressure multiplies each remaining class's share of the mass in the gradient. It has the
+    A state's cost multiplies each remaining class's share of the mass in the gradient. It has the
     policy term (Eq. 12) and the reward term (Eq. 14).
     """
     weight = urn.label_weight[:, None]
-    hazards, misses = weight / (weight + masses), masses / (weight + masses)
+    totals = weight + masses
+    hazards, misses = weight / totals, masses / totals
     survival = misses.cumprod(0)
     rewards = torch.cat([hazards[:1], hazards[1:] * survival[:-1]])
     future_returns = rewards.flip(0).cumsum(0).flip(0)
@@ -80,13 +106,13 @@ def learnable_reward(urn: Urn, actions: Tensor, masses: Tensor, baseline: str) -
     if baseline != "none":
         bracket_state = hazards[1:] if baseline == "paper" else hazards[:-1]
         advantages = advantages - survival[:-1] * _hit_chance(bracket_state)
-    pressures = hazards * survival[-1]
-    pressures[:-1] += advantages
-    return future_returns[0], advantages, pressures
+    state_costs = hazards * survival[-1]
+    state_costs[:-1].add_(advantages)
+    return future_returns[0], advantages, state_costs
 
 
 def deterministic_reward(urn: Urn, actions: Tensor, masses: Tensor, baseline: str) -> tuple[Tensor, Tensor, Tensor]:
-    """Returns, advantages and pressures when drawing the label pays 1 (Eqs. 5 to 7)."""
+    """Returns, advantages and state costs when drawing the label pays 1 (Eqs. 5 to 7)."""
     rewards = (actions == urn.label_slot[:, None]).double()
     returns = rewards.sum(0)
     advantages = returns.expand_as(rewards)
@@ -102,16 +128,12 @@ def _hit_chance(hazards: Tensor) -> Tensor:
     return -torch.expm1(steps_left * torch.log1p(-hazards))
 
 
-def _accumulate(gradient: Tensor, urn: Urn, actions: Tensor, advantages: Tensor, rates: Tensor) -> None:
+def _accumulate(gradient: Tensor, urn: Urn, drawn: Trajectories, advantages: Tensor, rates: Tensor) -> None:
     """A drawn class gains its advantage; each class loses weight * rate in every state that holds it."""
-    draws, k = len(actions), len(rates)
+    draws, k = len(drawn.actions), len(rates)
     paid = rates.cumsum(0)
-    weights = torch.cat([urn.head, urn.tail], dim=1)
-    by_row = actions.transpose(0, 1).flatten(1)
     # The tail pays for every state and is refunded once drawn. For the head that would cancel.
-    owed = paid[:draws] - paid[-1] * (actions >= k)
-    change = advantages.transpose(0, 1).flatten(1) - weights.gather(1, by_row) * owed.transpose(0, 1).flatten(1)
-    gradient.scatter_add_(1, by_row, change)
-    gradient[:, k:] -= urn.tail * paid[-1].sum(1, keepdim=True)
-    undrawn = rates.new_ones(k + 1, *rates.shape[1:]).scatter_(0, actions.clamp_max(k), 0.0)[:k]
-    gradient[:, :k] -= urn.head * (undrawn * paid[-1]).sum(2).T
+    change = advantages - drawn.weights * (paid[:draws] - paid[-1] * drawn.from_tail)
+    gradient.scatter_add_(1, drawn.actions.transpose(0, 1).flatten(1), change.transpose(0, 1).flatten(1))
+    gradient[:, k:].sub_(urn.tail * paid[-1].sum(1, keepdim=True))
+    gradient[:, :k].sub_((drawn.head_left * paid[-1]).sum(2).T)

@@ -22,7 +22,7 @@ class Urn(NamedTuple):
     head: Tensor  # (batch, k), descending
     tail: Tensor  # (batch, classes), zero for the head and for a label that cannot be drawn
     label_weight: Tensor  # (batch,)
-    label_slot: Tensor  # (batch,): its place in the head, or k + its class
+    label_slot: Tensor  # (batch,): its place in the head, or k + its class. Unused where it cannot be drawn.
 
 
 def fill_urn(logits: Tensor, target: Tensor, k: int, learnable: bool) -> tuple[Urn, Tensor, Tensor]:
@@ -36,15 +36,17 @@ def fill_urn(logits: Tensor, target: Tensor, k: int, learnable: bool) -> tuple[U
     # Too wide a head is squeezed gap by gap, which keeps the order in which it is drawn.
     gaps = (largest[:, :-1] - largest[:, 1:]).clamp_max(_MAX_LOG_WEIGHT / k)
     squeezed = torch.cat([gaps.flip(1).cumsum(1).flip(1), torch.zeros_like(pivot)], dim=1)
-    head = torch.where(largest[:, :1] - pivot > _MAX_LOG_WEIGHT, squeezed, largest - pivot).exp()
+    above = largest - pivot
+    head = torch.where(above[:, :1] > _MAX_LOG_WEIGHT, squeezed, above).exp()
     tail = (pool.scatter(1, head_classes, -math.inf) - pivot).exp()
 
-    is_label = head_classes == target
-    slot = torch.where(is_label.any(1, keepdim=True), is_label.long().argmax(1, keepdim=True), k + target)
     if learnable:
-        log_label = (logits.gather(1, target) - pivot).clamp_max(_MAX_LOG_WEIGHT)
-        weight, raised = log_label.clamp_min(_MIN_LOG_LABEL).exp(), (_MIN_LOG_LABEL - log_label).clamp_min(0)
+        log_label = logits.gather(1, target) - pivot
+        weight = log_label.clamp(_MIN_LOG_LABEL, _MAX_LOG_WEIGHT).exp()
+        raised, slot = (_MIN_LOG_LABEL - log_label).clamp_min(0), target
     else:
+        is_label = head_classes == target
+        slot = torch.where(is_label.any(1, keepdim=True), is_label.long().argmax(1, keepdim=True), k + target)
         weight = (head * is_label).sum(1, keepdim=True) + tail.gather(1, target)
         raised = torch.zeros_like(weight)
-    return Urn(head, tail, weight.squeeze(1), slot.squeeze(1)), head_classes, raised.squeeze(1)
+    return Urn(head, tail, weight.squeeze(1), slot.squeeze(1).contiguous()), head_classes, raised.squeeze(1)
