@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from seqdraw.cluster import waiting
 from tests.cluster.sweeping import await_event, in_background, let_go, outcomes
 from tests.cluster.toy import events, story
 from tests.running import wait_for
@@ -120,3 +121,11 @@ def test_an_odd_out_dir_stays_text(launcher, slurm, tmp_path, name):
     assert outcomes(launcher(PRESET, f"out_dir='{tmp_path / name}'").sweep("quick")) == [0]
     assert events(tmp_path / name, "quick")[0]["code"].startswith(f"{tmp_path / name}/.snapshots/")
     assert not list(tmp_path.rglob("made"))
+
+
+def test_a_job_that_slurm_holds_back_is_named_once(slurm, said):
+    for job, reason in {"4_0": "Priority", "4_1": "PartitionTimeLimit", "4_2": "PartitionTimeLimit"}.items():
+        (slurm / job).write_text(f"PENDING 0 {reason}")
+    assert waiting.wait(["4_0", "4_1", "4_2"], succeeded=lambda job: bool(said), reported=lambda job: False) == {}
+    (line,) = said
+    assert "4_1" in line and "PartitionTimeLimit" in line

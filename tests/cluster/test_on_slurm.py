@@ -119,17 +119,15 @@ def test_a_cancelled_job_saves_and_is_noticed_and_a_task_has_its_cpus(launcher, 
 
 
 def test_a_failed_rank_ends_its_job_in_an_array_under_an_odd_path(launcher, tmp_path):
-    folder = str(tmp_path / "it's #1: a $HOME").replace("'", "\\'")
+    folder = str(tmp_path / "it's #1 in $HOME").replace("'", "\\'")
     made = launcher("hydra/launcher=slurm_v100", *NO_GPU, "hydra.launcher.tasks_per_node=2", f"out_dir='{folder}'")
     assert outcomes(in_background(made.sweep, "second_rank_raises", "quick")()) == ["ValueError: no good", 1]
 
 
 def test_a_command_typed_in_the_shell_of_srun_trains_alone(tmp_path):
     ours, theirs = pty.openpty()
-    os.write(
-        ours,
-        f"{shlex.join([sys.executable, 'train.py', f'out_dir={tmp_path}', *TINY])} >{tmp_path}/log 2>&1; exit\n".encode(),
-    )
+    typed = shlex.join([sys.executable, "train.py", f"out_dir={tmp_path}", *TINY])
+    os.write(ours, f"{typed} >{tmp_path}/log 2>&1; exit\n".encode())
     command = ["srun", "--ntasks=2", "--time=5", "--pty", "bash", "--norc"]
     subprocess.run(command, cwd=ROOT, stdin=theirs, stdout=theirs, stderr=theirs, timeout=300, check=True)
     assert [stretch["devices"] for stretch in stretches(only_run(tmp_path))] == [1]

@@ -13,11 +13,13 @@ SLOWEST_POLL_SECONDS = 30.0
 FORGOTTEN = "gone from the queue"
 _ENDED = {"BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED"}
 _ENDED |= {"TIMEOUT", FORGOTTEN}
+_ORDINARY_REASONS = {"", "None", "Priority", "Resources", "BeginTime", "JobArrayTaskLimit", "Prolog", "Cleaning"}
 
 
 class _Status(NamedTuple):
     state: str = FORGOTTEN
     requeues: int = 0
+    reason: str = ""
 
 
 def wait(jobs: Collection[str], succeeded: Callable[[str], bool], reported: Callable[[str], bool]) -> dict[str, str]:
@@ -27,15 +29,13 @@ def wait(jobs: Collection[str], succeeded: Callable[[str], bool], reported: Call
     """
     waiting = dict.fromkeys(jobs, _Status("PENDING"))
     ended: dict[str, str] = {}
-    interval, warned = FIRST_POLL_SECONDS, False
+    interval, warned, known_reasons = FIRST_POLL_SECONDS, False, set(_ORDINARY_REASONS)
     while True:
-        next_poll = time.monotonic() + interval
-        while (waiting := {job: was for job, was in waiting.items() if not succeeded(job)}) and (
-            left := next_poll - time.monotonic()
-        ) > 0:
-            time.sleep(min(left, interval / 10))
-        if not waiting:
-            return ended
+        for _ in range(5):  # The disk is asked more often than the scheduler.
+            time.sleep(interval / 5)
+            waiting = {job: was for job, was in waiting.items() if not succeeded(job)}
+            if not waiting:
+                return ended
         interval = min(1.2 * interval, SLOWEST_POLL_SECONDS)
         if (queue := _ask_squeue(waiting)) is None:
             if not warned:
@@ -44,6 +44,9 @@ def wait(jobs: Collection[str], succeeded: Callable[[str], bool], reported: Call
             queue = {job: _Status("FAILED", was.requeues) if reported(job) else was for job, was in waiting.items()}
         for job, was in list(waiting.items()):
             now = waiting[job] = queue.get(job, _Status(was.state if was.state in _ENDED else FORGOTTEN))
+            if now.state == "PENDING" and now.reason not in known_reasons:  # Such as a limit that it can never meet.
+                known_reasons.add(now.reason)
+                log.warning("SLURM holds job %s back: %s. `man squeue` explains its reasons.", job, now.reason)
             if now.requeues > was.requeues:
                 log.info("Job %s was requeued (%d so far). It will resume.", job, now.requeues)
             # Twice in a row: a job passes through such a state when it is requeued, and a shared disk lags.
@@ -54,14 +57,14 @@ def wait(jobs: Collection[str], succeeded: Callable[[str], bool], reported: Call
 def _ask_squeue(jobs: Collection[str]) -> dict[str, _Status] | None:
     arrays = ",".join(sorted({job.partition("_")[0] for job in jobs}))
     command = ["squeue", "--noheader", "--array", "--all", "--states=all", f"--jobs={arrays}"]
-    command.append("--Format=JobArrayID:40,State:30,RestartCnt:10")
+    command.append("--Format=JobArrayID:40,State:30,RestartCnt:10,Reason:60")
     # The user's own defaults for squeue could hide jobs.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("SQUEUE_")}
     try:
         answer = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
         if answer.returncode:
             return {} if "Invalid job id" in answer.stderr else None
-        rows = (line.split() for line in answer.stdout.splitlines() if line.strip())
-        return {job: _Status(state, int(requeues)) for job, state, requeues in rows}
+        rows = (line.split(maxsplit=3) for line in answer.stdout.splitlines() if line.strip())
+        return {job: _Status(state, int(requeues), "".join(reason).strip()) for job, state, requeues, *reason in rows}
     except (OSError, ValueError, subprocess.TimeoutExpired):
         return None
