@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import struct
 import subprocess
 import sys
@@ -125,7 +126,9 @@ def test_online_needs_a_login_and_a_server(monkeypatch, tmp_path):
 
 
 def wandb_command(folder, *arguments):
-    subprocess.run([sys.executable, "-m", "wandb", *arguments], cwd=folder, check=True, capture_output=True)
+    subprocess.run(
+        [sys.executable, "-m", "wandb", *arguments], cwd=folder, check=True, capture_output=True, timeout=120
+    )
 
 
 def test_wandbs_own_commands_decide_the_login_the_host_and_the_mode(server, tmp_path, monkeypatch):
@@ -237,11 +240,22 @@ def test_a_server_that_goes_silent_holds_up_neither_the_end_nor_the_exit(server,
         errors = process.communicate("\n", timeout=90)[1]
     finally:
         process.kill()
-    (run,) = tmp_path.glob("wandb/run-*")
-    assert process.returncode == 0 and f"To upload: wandb sync {run.relative_to(tmp_path)}" in errors.replace(
-        f"{tmp_path}/", ""
-    )
-    assert len(of_kind(run, "history")) == 3 and not server.exit_codes()
+    assert process.returncode == 0 and not server.exit_codes()
+    server.mood = "willing"
+    wandb_command(tmp_path, *shlex.split(errors.partition("To upload: wandb ")[2].splitlines()[0]))
+    assert {row["epoch"] for row in server.lines("wandb-history.jsonl")} == {0, 1, 2} and server.exit_codes() == [0]
+
+
+@pytest.mark.parametrize("first_part", ["offline", "online"])
+def test_the_parts_of_a_resumed_run_upload_as_one(server, tmp_path, first_part):
+    for epoch, mode in enumerate([first_part, "offline"], 1):
+        tracker = started(tmp_path, mode=mode)
+        tracker.log({"epoch": epoch})
+        tracker.finish({})
+    assert bool(server.requests) == (first_part == "online")
+    wandb_command(tmp_path, "sync", *offline_runs(tmp_path))
+    assert {upsert["name"] for upsert in server.upserts if upsert.get("name")} == {"ours"}
+    assert [(row["_step"], row["epoch"]) for row in server.lines("wandb-history.jsonl")] == [(0, 1), (1, 2)]
 
 
 def test_a_frozen_client_holds_up_neither_training_nor_its_end(tmp_path, monkeypatch, said):

@@ -30,8 +30,10 @@ class WandbServer(ThreadingHTTPServer):
         """A client that gives up resets its connection."""
 
     def lines(self, file):
+        """A chunk says at which line it starts, and overwrites what was there."""
         chunks = [stream["files"][file] for stream in self.streams if file in stream.get("files", {})]
-        return [json.loads(line) for chunk in chunks for line in chunk["content"]]
+        lines = {at: line for chunk in chunks for at, line in enumerate(chunk["content"], chunk["offset"])}
+        return [json.loads(lines[at]) for at in sorted(lines)]
 
     def exit_codes(self):
         return [stream["exitcode"] for stream in self.streams if stream.get("complete")]
@@ -42,6 +44,11 @@ class WandbServer(ThreadingHTTPServer):
             project = {"id": "p", "name": variables.get("project"), "entity": {"id": "e", "name": "someone"}}
             bucket = {"id": "b", "name": variables.get("name"), "displayName": variables.get("displayName")}
             return {"upsertBucket": {"bucket": bucket | {"project": project}, "inserted": True}}
+        if operation == "RunResumeStatus" and (history := self.lines("wandb-history.jsonl")):
+            bucket = {"id": "b", "name": variables["name"], "config": "{}", "summaryMetrics": "{}", "eventsTail": "[]"}
+            bucket |= {"historyLineCount": len(history), "historyTail": json.dumps([json.dumps(history[-1])])}
+            bucket |= {"logLineCount": 0, "eventsLineCount": 0, "wandbConfig": '{"t": 1}'}
+            return {"model": {"id": "p", "name": variables["project"], "bucket": bucket}}
         if operation == "CreateRunFiles":
             files = [{"name": name, "uploadUrl": f"{self.url}/upload"} for name in variables["files"]]
             return {"createRunFiles": {"runID": "b", "uploadHeaders": [], "files": files}}

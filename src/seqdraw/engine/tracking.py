@@ -148,7 +148,7 @@ class Tracker:
                     log.warning("W&B could not start online (%s).", _describe(error))
                     mode = "offline"
                 else:
-                    self._how_to_upload = f"wandb sync {shlex.quote(self._run.settings.sync_dir)}"
+                    self._how_to_upload = f"wandb sync --include-online {shlex.quote(self._run.settings.sync_dir)}"
                     log.info("W&B: %s", self._run.url)
             if mode == "offline":
                 begin("offline")
@@ -200,11 +200,12 @@ def _init(
     wandb: Any, mode: str, *, options: WandbConfig, folder: Path, run_id: str, config: dict[str, Any], tags: list[str]
 ) -> Any:
     """A typed key wins over W&B's settings, and those over our defaults."""
-    theirs = wandb.setup().settings
+    theirs = wandb.setup(wandb.Settings(silent=True)).settings
     # A sweep's agent has chosen the project, the entity and the id.
     ours = {"project": options.project or theirs.project or DEFAULT_PROJECT, "entity": options.entity, "id": run_id}
     run = wandb.init(
-        **({} if theirs.sweep_id else ours | {"resume": "allow" if mode == "online" else None}),
+        **({} if theirs.sweep_id else ours),
+        resume="allow",  # Offline too: `wandb sync` then adds a resumed run's later part to the earlier one.
         group=options.group,
         name=options.name or theirs.run_name or folder.name,
         tags=list(dict.fromkeys([*tags, *(options.tags or theirs.run_tags or ())])),
