@@ -90,3 +90,39 @@ def test_nodes_that_cannot_reach_each_other_are_told_to_name_the_interface(monke
     with pytest.raises(UserError, match=r"^.*Connection refused.*GLOO_SOCKET_IFNAME.*$"):
         ranks.join(torch.device("cpu"))
     assert ["loopback" in line and "GLOO_SOCKET_IFNAME" in line for line in said] == [True] * warnings
+
+
+SECOND_RANK_FAILS = """
+import itertools, os, sys, torch
+from seqdraw.cli.train import main
+calls = itertools.count()
+def fail(module, inputs, output):
+    if os.environ["RANK"] == "1" and module.training and next(calls) == 100:
+        raise MemoryError("on one rank")
+torch.nn.modules.module.register_module_forward_hook(fail)
+main(sys.argv[1:])
+"""
+
+
+def test_one_ranks_failure_ends_every_rank_and_the_sweep(tmp_path):
+    """With no torchrun or srun to end the others."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(probe.getsockname()[1]), "WORLD_SIZE": "2"}
+    command = [sys.executable, "-c", SECOND_RANK_FAILS, "-m", f"out_dir={tmp_path}", *TINY, "seed=0,1"]
+    places = ({"RANK": rank, "LOCAL_RANK": rank} for rank in "01")
+    processes = [subprocess.Popen(command, env=os.environ | shared | place) for place in places]
+    try:
+        assert [process.wait(240) for process in processes] == [1, 1]
+    finally:
+        for process in processes:
+            process.kill()
+    assert result_of(only_run(tmp_path))["status"] == "failed"
+
+
+@pytest.mark.parametrize("joined", [False, True])
+def test_only_a_rank_with_peers_aborts(monkeypatch, joined):
+    monkeypatch.setattr(torch.distributed, "is_initialized", lambda: joined)
+    monkeypatch.setattr(os, "_exit", (statuses := []).append)
+    ranks.abort_if_joined()
+    assert statuses == [1] * joined

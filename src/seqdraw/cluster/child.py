@@ -142,7 +142,7 @@ def main() -> None:
         raise SystemExit(_STOPPED) from None
     except Exception as error:
         outcome.record_error(error)
-        raise SystemExit(1) from None
+        os._exit(1)  # An orderly exit would close the group of ranks, which may wait for peers that wait for this one.
     finally:
         for number in STOPPING:
             signal.signal(number, signal.SIG_IGN)
