@@ -92,8 +92,9 @@ def _table(report: Report, block: Block, source: str, folder: Path, stale_plots:
     if block.plot and not experiment.table.plot:
         raise UserError(f"{source}: {block.table} has no plot. Add table.plot to its file.")
     changes: dict[str, Any] = {key: value for key, value in vars(block).items() if value and key in _LAYOUT}
+    changes["baseline"] = block.baseline
     where = experiment.table.where | block.where
-    table: Table = replace(experiment.table, **{"baseline": []} | changes, where=where)
+    table: Table = replace(experiment.table, **changes, where=where)
     planned = [settings for settings in experiment.planned if not unmet(settings, block.where)]
     experiment = replace(experiment, table=table, source=source, planned=planned, claims=[], printed=[])
     groups = [one for one in report.section(experiment, block.methods).groups if one.runs]

@@ -11,7 +11,7 @@ table:
   where: {task: retrieval, sampler: asr_ppo, loss: triplet}
   unless:
     - {dataset: [cars, sop]}
-    - {protocol: paper, trainer.epochs: 150}
+    - {trainer.epochs: 150}
   rows: sampler.init
   metrics: [recall@1, recall@2, recall@4, recall@8, nmi, f1, train_loss]
   statistics: [last, dip, dip_epoch]

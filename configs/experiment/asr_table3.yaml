@@ -12,7 +12,7 @@ grids:
 table:
   title: "ASR Table 3: samplers"
   where: {task: retrieval, sampler.init: normal_low}
-  unless: {protocol: paper, trainer.epochs: 150}
+  unless: {trainer.epochs: 150}
   metrics: [recall@1, recall@4, recall@10, recall@100, nmi, f1]
   notes: Test scores in percent.
 claims:

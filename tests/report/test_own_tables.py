@@ -173,10 +173,27 @@ def test_a_wrong_file_is_refused_with_its_name_and_the_fix(tmp_path, capsys, old
 
 @pytest.mark.parametrize(
     ("figures", "message"),
-    [(b"method,top1\nce,high\n", "line 2"), (b"method,top_1\nce,1\n", "top1"), (b"method,top1\ncee,1\n", "mean ce")],
+    [
+        (b"method,noise,top1\nce,0,high\n", "line 2"),
+        (b"method,noise,top_1\nce,0,1\n", "mean top1"),
+        (b"method,noise,top1\ncee,0,1\n", "mean ce"),
+        (b"method,noise,top1\nce,50,1\n", "no noise.rate 50"),
+        (b"method,noise,top1\nce,,1\n", "has no noise"),
+        (b"method,top1\nce,1\n", "no column noise.rate"),
+        (b"Table 1\nmethod,top1\n", "no header"),
+    ],
 )
 def test_wrong_printed_figures_are_refused(tmp_path, capsys, figures, message):
     make_seeds(tmp_path, "loss=ce", [1])
     with pytest.raises(SystemExit):
         main([str(tmp_path), "--config-dir", str(*experiment(tmp_path, MINE, figures))])
     assert message in capsys.readouterr().err
+
+
+def test_a_claim_may_compare_the_values_of_any_setting(tmp_path, report):
+    text = "grids: [{optimizer.lr: [0.1, 0.01]}]\ntable: {rows: optimizer.lr, metrics: top1}\n"
+    text += "claims: {text: Lower is better, compare: {method: 0.01, against: 0.1, metrics: top1, above: 0.25}}"
+    make_seeds(tmp_path, "protocol=reduced", LOW)
+    make_seeds(tmp_path, "protocol=reduced", HIGH, optimizer__lr=0.01)
+    verdicts = report(config_dirs=experiment(tmp_path, text)).sections[0].verdicts
+    assert [one.words for one in verdicts] == ["not enough evidence", "agrees at this size"]

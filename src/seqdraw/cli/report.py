@@ -66,7 +66,7 @@ def _own_table(arguments: argparse.Namespace) -> Experiment | None:
         return None
     if not arguments.metric:
         raise UserError("A table needs a metric. Add one, such as --metric top1.")
-    options = {"baseline": arguments.baseline or [], "select": arguments.select or "", "every_method": True}
+    options = {"baseline": arguments.baseline or [], "select": arguments.select or ""}
     return Experiment("pivot", Table(title="Your table", **lists | options), "Your table")
 
 

@@ -2,7 +2,7 @@
 
 import difflib
 import fnmatch
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
@@ -12,7 +12,7 @@ from typing import Any
 from seqdraw.errors import UserError
 from seqdraw.papers import STATISTICS
 from seqdraw.papers.declared import built, read_yaml
-from seqdraw.papers.methods import Namer, Options, Settings
+from seqdraw.papers.methods import Namer, Options, Settings, spelled
 from seqdraw.papers.printed import Figure, printed_figures
 from seqdraw.papers.recipes import locked_keys
 from seqdraw.settings import config_dir
@@ -137,6 +137,19 @@ class Experiment:
             check_names(
                 self.source, "metric", [one.partition("/")[0] for one in names if one and "*" not in one], metrics
             )
+
+    def check_values(self, values: Mapping[str, list[Any]], compared: Iterable[str]) -> None:
+        """What its claims, a CSV beside it and `compared` name must be among the `values` of an axis."""
+        named = [name for claim in self.claims for one in claim.compare for name in (*one.method, *one.against)]
+        for axis, found in values.items():
+            names = [*named, *compared] * (axis == self.table.compared)
+            for figure in self.printed if Path(self.source).with_suffix(".csv").is_file() else ():
+                settings = {setting_key(key, value): value for key, value in figure.settings.items()}
+                if axis not in settings:
+                    raise UserError(f"{self.source}: its printed figures have no column {axis}. Add one to the CSV.")
+                names.append(spelled(settings[axis]))
+            if found:
+                check_names(self.source, axis, names, map(spelled, found))
 
 
 def read_experiments(options: Options, config_dirs: Sequence[Path] = ()) -> list[Experiment]:

@@ -50,6 +50,8 @@ def scalar(value: Any) -> Any:
 
 
 def spelled(value: Any) -> str:
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
 
 

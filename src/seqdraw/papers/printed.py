@@ -40,10 +40,12 @@ def printed_figures(experiment_file: Path) -> list[Figure]:
         if any(row[len(header) :]):
             raise UserError(f"{path}, line {number}, has more fields than the header. Quote any that holds a comma.")
         fields = {name: field for name, field in zip(header, row, strict=False) if field}
-        settings = {key: _value(fields.pop(key)) for key in keys if key in fields}
+        if empty := [key for key in keys if key not in fields]:
+            raise UserError(f"{path}, line {number}, has no {empty[0]}. Fill it in.")
+        settings = {key: _value(fields.pop(key)) for key in keys}
         for metric, field in fields.items():
             if not (match := _FIGURE.fullmatch(field)):
-                raise UserError(f"{path}, line {number}: {metric} is {field!r}. Write a number, or leave it empty.")
+                raise UserError(f"{path}, line {number}: {metric} is {field!r}. Write a number, or remove it.")
             figures.append(Figure(settings, metric, _value(match[1]), match[2]))
     return figures
 

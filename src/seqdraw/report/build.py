@@ -10,7 +10,7 @@ from pathlib import Path
 import jinja2
 
 from seqdraw.files import atomic_write
-from seqdraw.papers.experiments import Experiment, check_names, read_experiments
+from seqdraw.papers.experiments import Experiment, read_experiments
 from seqdraw.papers.methods import Namer, read_options, spelled
 from seqdraw.report import formats
 from seqdraw.report.claims import Verdict, verdicts_on
@@ -44,7 +44,7 @@ class Report:
         self.experiments = read_experiments(self.options, config_dirs)
         self.runs, self.skipped = read_runs(out_dir)
         self.frame = as_frame(self.runs)
-        self.own_table = own_table
+        self.own_table, self._settings = own_table, {key for run in self.runs for key in run.settings}
 
     @cached_property
     def sections(self) -> list[Section]:
@@ -52,20 +52,20 @@ class Report:
 
     def section(self, experiment: Experiment, chosen: Sequence[str] = ()) -> Section:
         table = experiment.table
-        elsewhere = set() if table.every_method else self._shipped_methods - self._methods_of(experiment)
+        is_open = table.every_method or not experiment.shipped
+        elsewhere = set() if is_open else self._shipped_methods - self._methods_of(experiment)
         # A table may wait for runs of another task, so the shipped tables' metrics are known too.
         awaited = [name for one in self.experiments if one.shipped and experiment.planned for name in one.table.metrics]
-        experiment.check_keys(self.frame.columns, [*awaited, *(name for run in self.runs for name in run.metrics)])
+        experiment.check_keys(self._settings, [*awaited, *(name for run in self.runs for name in run.metrics)])
         groups, left_out = grouped(experiment, self.runs, self.frame, self.options, elsewhere)
         # A baseline from the other axis makes that the compared one.
         for axis in table.axes if table.baseline and not experiment.claims else ():
             if any(table.baseline[0] in map(spelled, axis_values(group, table, axis)) for group in groups):
                 experiment = replace(experiment, table=(table := replace(table, compare=axis)))
-        names = [name for claim in experiment.claims for one in claim.compare for name in (*one.method, *one.against)]
-        if known := {spelled(value) for group in groups for value in axis_values(group, table, table.compared)}:
-            names += [spelled(one.settings["method"]) for one in experiment.printed if "method" in one.settings]
-            names += table.baseline * any(group.runs for group in groups)
-            check_names(experiment.source, table.compared, [*names, *chosen], known | self._methods_of(experiment))
+        values = {axis: [one for group in groups for one in axis_values(group, table, axis)] for axis in table.axes}
+        if "method" in values and experiment.planned:  # A claim may wait for runs of a method that we ship.
+            values["method"] += self._shipped_methods
+        experiment.check_values(values, [*chosen, *table.baseline * any(group.runs for group in groups)])
         # A table with no runs shows the paper's figures, unless smaller runs on its data set show them already.
         ran = {group.dataset for group in groups if group.runs}
         shown = [group for group in groups if group.runs or (experiment.printed and group.dataset not in ran)]
@@ -108,7 +108,7 @@ class Report:
 def draw_pictures(section: Section) -> list[Picture]:
     from seqdraw.report.plots import drawn, panels_of  # matplotlib is slow to import.
 
-    experiment, pictures, with_paper = section.experiment, [], True
+    experiment, pictures, with_paper = section.experiment, list[Picture](), True
     for group in section.groups if (plot := experiment.table.plot) else ():
         if plot and (panels := panels_of(experiment, group, plot, with_paper)):
             with_paper = with_paper and not any("paper" in title for title in panels)

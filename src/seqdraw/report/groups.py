@@ -137,7 +137,7 @@ def _filled(
     # A seed counts once, though it was copied or ran again with another evaluation interval.
     first: dict[Any, Run] = {}
     for run in sorted(members, key=lambda one: (STATUSES.index(one.status), one.settings.get("trainer.eval_every", 0))):
-        cell = group.place(run.settings, table)
+        cell = group.place(run.settings | {"protocol": run.protocol}, table)
         twin = first.setdefault((id(cell), run.settings["seed"], table.select and recipe_of(run)), run)
         if twin is run:
             cell.append(run)

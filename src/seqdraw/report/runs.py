@@ -86,13 +86,13 @@ def _fill_in_implied(runs: list[Run]) -> None:
 
 def _checked(stored: Stored, place: str) -> Run:
     record, history = stored["run"], stored["history"]
-    result = {"status": "running"} if stored["result"] is None else stored["result"]
+    result: Any = {"status": "running"} if stored["result"] is None else stored["result"]
     if (version := max(record["format"], result.get("format", 0))) > FORMAT:
         raise ValueError(f"format {version} is from a later seqdraw; upgrade to read it")
     if (status := result["status"]) not in STATUSES or (status == "finished" and not result["metrics"]):
         raise ValueError(f"result.json is damaged: status {status} with metrics {result['metrics']}")
     settings = {key: _printable(one) if isinstance(one, str) else one for key, one in record["settings"].items()}
-    metrics = {}
+    metrics: dict[str, float] = {}
     if status == "finished":
         metrics = {key: result[key] for key in ("train_loss", SPEED) if result.get(key) is not None} | result["metrics"]
     readings = [(key, value) for key, values in history.items() for value in values if value is not None]

@@ -22,8 +22,8 @@ def find_runs(out_dir: Path) -> Iterator[tuple[str, Callable[[], Stored]]]:
         return
     if not out_dir.is_dir():
         raise UserError(f"{out_dir} is not a folder. Name the out_dir of your runs, such as runs or results.")
-    seen = set()
-    for folder, subfolders, files in os.walk(out_dir, followlinks=True):
+    seen, closed = set(), list[OSError]()
+    for folder, subfolders, files in os.walk(out_dir, onerror=closed.append, followlinks=True):
         is_new = (real := os.path.realpath(folder)) not in seen
         seen.add(real)
         is_run = bool(_RUN_FILES & set(files))
@@ -36,6 +36,7 @@ def find_runs(out_dir: Path) -> Iterator[tuple[str, Callable[[], Stored]]]:
         for name in sorted(files) if is_new and not is_run else ():
             if name.endswith(".jsonl") and name[0] != ".":
                 yield from _packed(Path(folder, name), (place / name).as_posix())
+    yield from ((error.filename, partial(_of_folder, Path(error.filename))) for error in closed)
 
 
 def pack(runs: list[Stored], file: Path, speeds: bool = True) -> int:
