@@ -55,6 +55,8 @@ def refresh(report: Report, page: Path, write: bool = True) -> bool:
         source = f"{page}, line {text.count(chr(10), 0, match.start()) + 1}"
         block = built(Block, parsed_yaml(f"{{{match[2]}}}", source), source)
         check_names(source, "size", block.size, SIZES)
+        if block.claims and block != Block(claims=block.claims, size=block.size):
+            raise UserError(f"{source}: a block of claims takes only claims and size. Remove the other keys.")
         if block.claims:
             return f"{match[1]}\n{_verdicts(report, block, source)}\n<!-- end -->"
         return f"{match[1]}\n{_table(report, block, source, page.parent, stale_plots, write)}\n<!-- end -->"

@@ -130,6 +130,7 @@ def test_a_plot_goes_out_of_date_with_its_runs(page):
         ("table: wswr_table1, size: reduced, row: method", "no key row"),
         ("table: wswr_table3, size: reduced, plot: a.png", "no plot"),
         ("claims: nothing like it", "no claim has the words"),
+        ("claims: all, first: 2", "only claims and size"),
         ("claims: all, size: small", "no size small"),
         ("claims: all -->\n<!-- results: claims: all", "broken block"),
     ],

@@ -16,7 +16,7 @@ from seqdraw.report.pivots import cell_at, heading, label, metrics_of
 from seqdraw.report.runs import SPEED
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
-_COLOURS = ("#000000", "#e69f00", "#999999", "#009e73", "#cc79a7", "#0072b2", "#d55e00", "#56b4e9")
+_COLOURS = ("#000000", "#e69f00", "#56b4e9", "#009e73", "#cc79a7", "#0072b2", "#d55e00", "#999999")
 _MARKERS = "osv^DPX"
 # In points of accuracy, so that a gap of a few images does not fill a plot.
 _LEAST_SPAN = 5
@@ -76,6 +76,7 @@ def drawn(panels: Panels, plot: Plot, title: str, names: Sequence[str] = (), des
             if plot.log:
                 axes.set_xscale("log")
                 axes.xaxis.set_major_formatter("{x:g}")
+            axes.set_ylabel("" if "loss" in name else "percent")
             axes.grid(alpha=0.3)
         figure.suptitle(title, fontsize=10, wrap=True)
         figure.legend(handles.values(), handles, loc="outside lower center", ncols=min(6, len(handles)), frameon=False)
