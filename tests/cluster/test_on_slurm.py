@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from tests.cluster.sweeping import await_event, in_background, outcomes
+from tests.cluster.sweeping import await_event, in_background, let_go, outcomes
 from tests.cluster.toy import story
 from tests.running import ROOT, TINY, assert_same_ending, only_run, result_of, run_folders, start, train, wait_for
 
@@ -18,8 +18,8 @@ pytestmark = [pytest.mark.slurm, pytest.mark.skipif(not shutil.which("sbatch"), 
 NO_GPU = [
     f"hydra.launcher.{setting}" for setting in ("constraint=null", "gpus_per_node=null", "cpus_per_task=1", "mem_gb=3")
 ]
-# Over a minute, so that the signal, which comes 40 to 70 seconds in, stops it on the way.
-LONG = [*TINY, "loss=wswr", "trainer.epochs=400", "trainer.eval_every=100"]
+# The signal, which comes 40 to 70 seconds in, stops it on the way.
+LONG = [*TINY, "loss=wswr", "loss._target_=tests.cluster.dawdling.DawdlingLoss", "trainer.epochs=20"]
 
 
 def stretches(folder):
@@ -57,7 +57,8 @@ def test_a_two_task_job_trains_one_run(tmp_path):
     assert [stretch["devices"] for stretch in stretches(only_run(tmp_path))] == [2]
 
 
-def test_jobs_that_reach_their_time_limit_are_requeued_and_end_like_an_unbroken_run(tmp_path):
+def test_jobs_that_reach_their_time_limit_are_requeued_and_end_like_an_unbroken_run(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
     (tmp_path / "template").mkdir()
     submit("single", tmp_path / "template", ["--time=5", "--signal=USR2@230"], LONG)
     limit = ["hydra.launcher.timeout_min=5", "hydra.launcher.signal_delay_s=230"]
@@ -91,8 +92,9 @@ def hurry(job):
     subprocess.run(["scontrol", "update", f"JobId={job}", "StartTime=now"], check=True)
 
 
-def test_a_packed_job_survives_a_requeue_with_the_same_bits(tmp_path):
-    runs = ["-m", *TINY, "loss=wswr", "trainer.epochs=40", "trainer.eval_every=20", "seed=0,1"]
+def test_a_packed_job_survives_a_requeue_with_the_same_bits(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
+    runs = ["-m", *LONG, "seed=0,1"]
     packed = ["hydra/launcher=slurm_v100", "runs_per_gpu=2", "trainer.checkpoint_minutes=0.01", *NO_GPU]
     with start(tmp_path / "packed", *runs, *packed) as process:
         job = job_of(tmp_path / "packed")
@@ -116,6 +118,18 @@ def test_a_cancelled_job_saves_and_is_noticed_and_a_task_has_its_cpus(launcher, 
     subprocess.run(["scancel", job_of(out)], check=True)
     (error,) = outcomes(result())
     assert " CPUs=2 " in step and "is CANCELLED" in error and "saved" in story(out, "waits")
+
+
+def test_a_job_that_slurm_itself_requeues_saves_and_is_waited_for(launcher, out):
+    result = in_background(launcher("hydra/launcher=slurm_v100", *NO_GPU, "runs_per_gpu=2").sweep, "quick", "waits")
+    await_event(out, "began", "waits")
+    wait_for(lambda: list(out.glob(".slurm/*/*run0.returned.pkl")))
+    subprocess.run(["scontrol", "requeue", job_of(out)], check=True)
+    hurry(job_of(out))
+    await_event(out, "began", "waits", times=2)
+    let_go(out, "waits")
+    assert outcomes(result()) == [0, 1]
+    assert story(out, "quick") == ["began", "ended"] and story(out, "waits")[:2] == ["began", "saved"]
 
 
 def test_a_failed_rank_ends_its_job_in_an_array_under_an_odd_path(launcher, tmp_path):

@@ -170,7 +170,11 @@ class Tracker:
         """Returns at once. A list is a histogram, and a path a picture."""
         if self._session is not None and not self._muted:
             logged = self._session.submit(partial(_log, self._session.wandb, self._run, dict(values)))
-            logged.add_done_callback(lambda done: (error := done.exception()) and self._give_up(error))
+            logged.add_done_callback(self._check)
+
+    def _check(self, call: Future[Any]) -> None:
+        if error := call.exception():
+            self._give_up(error)
 
     def finish(self, summary: dict[str, Any], failed: bool = False) -> None:
         session, run, self._session, self._run = self._session, self._run, None, None
