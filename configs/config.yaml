@@ -1,9 +1,10 @@
 # Later entries win. An entry chooses only among those above it: the data set its model and loss,
 # and the loss its task. A typed choice wins over all.
 defaults:
-  - schema
   - _self_
   - optimizer: sgd
+  - schedule: step
+  - augment: paper
   - sampler: none
   - noise: none
   - model: resnet18
@@ -13,6 +14,8 @@ defaults:
   - optional recipe: ${dataset}_${task}
   - optional recipe/loss: ${dataset}_${loss}
   - optional recipe/sampler: ${dataset}_${sampler}
+  - experiment: null
+  - override hydra/sweeper: grids
   - override hydra/hydra_logging: none
   - override hydra/job_logging: none
 
@@ -24,17 +27,24 @@ tag: null # free text; another tag is another run
 rerun: false # set an existing run aside and start afresh
 dry_run: false # list the runs and the steps that are left
 fetch: false # download and index data and weights, then stop
-protocol: paper # or reduced
+protocol: paper # or reduced, features: overrides that the data set or the task lists
+objective: null # the metric that a job returns to a sweeper; null is the first validation metric
 runs_per_gpu: 1 # for hydra/launcher=local_gpus and the SLURM presets
-paper: null # set by a paper's recipe: the other values that its tables use
+
+# Values for an option, in case it is the one chosen: tuned.sgd.lr is SGD's rate, and leaves Adam's alone.
+tuned: {}
+
+model:
+  frozen: false # embed the images once with the pretrained network, and train only a head
+  head_width: 0 # of that head's hidden layer; 0 makes it linear
 
 dataset:
   has_superclasses: false
   synthetic: false
-  tasks: [classification, retrieval]
+  tasks: null # or a list of the only tasks that it serves
   image_size: 224
-  mean: [0.485, 0.456, 0.406] # ImageNet's
-  std: [0.229, 0.224, 0.225]
+  mean: null # null is the pretrained weights' own, else ImageNet's
+  std: null
   square_test_resize: false # resize both sides of a test image, not the shorter one
   fraction: 1.0 # of each class's training images
   max_classes: null # keep only the first classes
@@ -42,14 +52,18 @@ dataset:
   val_whole_classes: false # for retrieval: hold classes out, not images
   split_seed: 0
   skip_broken: false
+  protocols: {} # by name, the overrides that replace the task's
 
 trainer:
   eval_every: 1
+  patience: null # stop after this many evaluations with no better validation score, and keep the best weights
   device: auto
   precision: auto # or fp32, bf16, fp16
   compile: false
+  graph: auto # or true, false: replay the whole step as a CUDA graph
   workers: null # processes that decode images; null follows the CPUs allocated
-  checkpoint_minutes: 10 # inside an epoch; each epoch ends with a checkpoint anyway
+  checkpoint_minutes: 10 # between checkpoints; a signal and the end write one too
+  plots: true # the pictures in the run's folder
 
 wandb:
   mode: auto # online when logged in, else offline; or disabled
@@ -62,6 +76,10 @@ wandb:
 # A run's folder depends on its settings, so Hydra's time-stamped folders and logs are off.
 hydra:
   output_subdir: null
+  job:
+    name: seqdraw
+  run:
+    dir: .
   sweep:
     dir: ${out_dir}
     subdir: ""
@@ -74,5 +92,5 @@ hydra:
         train.py -m loss=ce,wswr_exact noise=0,0.5 seed=0,1,2
         train.py experiment=wswr_table1 protocol=reduced dry_run=true
     footer: |
-      noise is also any number from 0 to 1, and protocol is paper or reduced.
+      noise is also any number from 0 to 1, and protocol is paper, reduced or features.
       --cfg job prints a run's config; --hydra-help lists Hydra's flags.

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from functools import cache
 from pathlib import Path
 
 import torch
@@ -37,13 +38,21 @@ def python(code, **environment):
     return done.stdout
 
 
+@cache
+def _composer():
+    """One for all the tests, since it remembers what it has composed."""
+    from seqdraw.cli.composer import composer_for
+    from seqdraw.settings import config_dir
+
+    with composer_for(config_dir()) as composer:
+        return composer
+
+
 def planned(*arguments):
-    from seqdraw.cli.composer import composer_for, config_dir
     from seqdraw.cli.overrides import typed_axes
     from seqdraw.cli.plan import plan
 
-    with composer_for(config_dir()) as composer:
-        return [run.config for run in plan(composer, typed_axes(arguments, sweep=True))]
+    return [run.config for run in plan(_composer(), typed_axes(arguments))]
 
 
 def run_folders(out_dir):

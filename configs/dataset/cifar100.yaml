@@ -6,3 +6,33 @@ has_superclasses: true
 image_size: 32
 mean: [0.5071, 0.4865, 0.4409]
 std: [0.2673, 0.2564, 0.2762]
+protocols:
+  reduced:
+    # Less data, not fewer epochs: a top-k loss gains where cross-entropy has time to memorise the noise.
+    classification:
+      model: small_cnn
+      dataset.fraction: 0.06
+      dataset.image_size: 16 # a third of the time, with as many weights to memorise in
+      trainer.epochs: 130
+      trainer.eval_every: 26
+    retrieval:
+      model: small_cnn
+      dataset.fraction: 0.1
+      trainer.eval_every: 10
+      sampler.interval: 15
+  features:
+    classification:
+      <<: &frozen
+        model: resnet18
+        model.frozen: true
+        dataset.image_size: 96
+        dataset.mean: null
+        dataset.std: null
+      model.head_width: 512
+      dataset.fraction: 0.4
+      optimizer.weight_decay: 5.0e-4
+      trainer.epochs: 40
+      trainer.eval_every: 40
+    retrieval:
+      <<: *frozen
+      optimizer.lr: 1.0e-4

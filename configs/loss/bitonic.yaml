@@ -5,3 +5,7 @@ sorter: bitonic
 k: 5
 p_k: null
 inverse_temperature: null
+temperature: 1.0
+q: 0.0
+label_smoothing: 0.0
+weight: null # or a weight for each class

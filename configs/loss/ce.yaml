@@ -2,3 +2,7 @@
 _target_: seqdraw.losses.CrossEntropyLoss
 name: ce
 k: 5
+temperature: 1.0
+q: 0.0
+label_smoothing: 0.0
+weight: null # or a weight for each class

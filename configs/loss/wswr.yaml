@@ -6,3 +6,7 @@ m: 100
 reward: learnable # or deterministic
 baseline: paper # or unbiased, none
 backend: auto # or numba, torch
+temperature: 1.0
+q: 0.0
+label_smoothing: 0.0
+weight: null # or a weight for each class

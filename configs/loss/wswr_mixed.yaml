@@ -4,3 +4,7 @@ name: wswr_mixed
 k: 5
 p_k: [0.9, 0, 0, 0, 0.1] # another k needs its own k weights
 backend: auto # or numba, triton, torch
+temperature: 1.0
+q: 0.0
+label_smoothing: 0.0
+weight: null # or a weight for each class

@@ -2,7 +2,7 @@
 # Ours: small images train from scratch, so at a higher rate.
 model:
   weights: null
-optimizer:
-  lr: 1.0e-3
-trainer:
-  epochs: 8
+tuned:
+  adam: {lr: 1.0e-3}
+  adamw: {lr: 1.0e-3}
+  sgd: {lr: 1.0e-3}

@@ -1,15 +1,11 @@
 # @package _global_
-# Feng et al., Section 5.3.
-paper:
-  dataset.fraction: [0.5, 0.25, 0.1, 0.05]
+# Feng et al., Section 5.3. The SVM has Berrada et al.'s tau for ImageNet, with the optimiser of Feng et al.
 dataset:
   square_test_resize: true
-optimizer:
-  weight_decay: 1.0e-4
+tuned:
+  sgd: {weight_decay: 1.0e-4}
+  step: {length: 90, milestones: [30, 60], factor: 0.1}
+  svm: {tau: 0.1}
 trainer:
   epochs: 90
   batch_size: 256
-schedule:
-  length: 90
-  milestones: [30, 60]
-  factor: 0.1

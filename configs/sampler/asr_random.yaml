@@ -1,6 +1,6 @@
 # Our control: factors drawn uniformly.
 defaults:
-  - asr_ppo
+  - asr_frozen
   - _self_
 
 name: asr_random

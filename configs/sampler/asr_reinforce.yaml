@@ -1,6 +1,6 @@
 # The plain policy gradient.
 defaults:
-  - asr_ppo
+  - asr_frozen
   - _self_
 
 name: asr_reinforce

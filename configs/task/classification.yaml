@@ -1,15 +1,17 @@
 # @package _global_
 # Feng et al., Section 5.2. A file in recipe/ holds what differs for a data set.
 task:
+  _target_: seqdraw.tasks.classification.ClassificationBuilder
   name: classification
-optimizer:
-  lr: 0.1
-  weight_decay: 1.0e-3
+  protocols: # for a data set that lists none of its own
+    reduced: {model: small_cnn, dataset.image_size: 32, trainer.epochs: 30}
+    features:
+      model: resnet18
+      model.frozen: true
+      model.head_width: 512
+      dataset.mean: null
+      dataset.std: null
+      trainer.epochs: 30
 trainer:
   epochs: 200
   batch_size: 128
-schedule: # in epochs of a run of this length, stretched to trainer.epochs
-  length: 200
-  warmup: 1
-  milestones: [60, 120, 160]
-  factor: 0.2

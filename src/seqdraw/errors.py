@@ -9,9 +9,11 @@ class UserError(ValueError):
     """Names a cause and a fix. The command line prints it without a traceback."""
 
 
-def check_count(name: str, value: object, minimum: int = 1) -> None:
+def check_count(name: str, value: object, minimum: int = 1, maximum: int | None = None) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
         raise UserError(f"{name}={value!r} is not allowed. Use a whole number, {minimum} or more.")
+    if maximum is not None and int(value) > maximum:
+        raise UserError(f"{name}={value!r} is past the limit. Use {maximum:,} or less.")
 
 
 def check_number(name: str, value: object, low: float = 0.0, high: float = math.inf, *, above: bool = False) -> None:

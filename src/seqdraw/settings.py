@@ -21,6 +21,14 @@ IMPLIED_BY_OLDER_RUNS: dict[str, Any] = {
     "schedule._target_": "seqdraw.schedules.stepped",
     "trainer.patience": None,
 }
+# What a run's folder spells out before its hash: the word in front of each value, and the value to leave out.
+SPELLED_IN_NAMES: dict[str, tuple[str, Any]] = {
+    **dict.fromkeys(("dataset.name", "model.name", "loss.name", "sampler.name", "sampler.init"), ("", None)),
+    "loss.k": ("k", 5),
+    "loss.m": ("m", None),
+    "noise.rate": ("noise", 0),
+    "dataset.fraction": ("frac", 1),
+}
 
 
 def config_dir() -> Path:

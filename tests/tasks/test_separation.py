@@ -2,12 +2,12 @@
 
 import numpy as np
 import torch
+from seqdraw.engine.selection import for_classification, for_retrieval
 
 from seqdraw.data.images import Split
 from seqdraw.engine import assembly
 from seqdraw.engine.loop import Trainer
 from seqdraw.engine.run_folder import RunFolder
-from seqdraw.engine.selection import for_classification, for_retrieval
 from seqdraw.tasks.runtime import Runtime
 from tests.running import TINY, planned
 

@@ -1,112 +1,85 @@
 """Refuses a config that cannot work, before any data loads."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import torch
+from torch import nn
 
-from seqdraw.engine.assembly import check_class_count
+from seqdraw.engine import assembly
 from seqdraw.engine.components import build
 from seqdraw.engine.schema import Config
 from seqdraw.engine.tracking import MODES
 from seqdraw.errors import UserError, check_choice, check_count, check_number
-from seqdraw.samplers import ASRSampler
-from seqdraw.tasks.runtime import PRECISIONS
+from seqdraw.tasks.runtime import PRECISIONS, Runtime
 
 
 def check(config: Config, devices: int = 1) -> None:
+    """Builds each part that is cheap to build, and matches the keys of the others to their arguments."""
     _check_values(config)
     dataset, task = config.dataset, config.task["name"]
-    if task not in dataset.tasks:
-        other = "loss=ce" if task == "retrieval" else "loss=triplet, or dataset=folder with a folder per class"
-        raise UserError(f"loss={config.loss['name']} is for {task}, which {dataset.name} does not serve. Use {other}.")
-    with _keys_of("loss"):
-        build("loss", config.loss, num_classes=dataset.num_classes or 2)
-    with _keys_of("optimizer"):
-        build("optimizer", config.optimizer, [torch.zeros(1)])
+    if dataset.tasks is not None and task not in dataset.tasks:
+        raise UserError(
+            f"loss={config.loss['name']} is for {task}, which {dataset.name} does not serve. "
+            f"Use a loss for {' or '.join(dataset.tasks)}, or another data set."
+        )
+    assembly.reader(config)
+    assembly.network(config, 2)
+    if config.model["frozen"]:
+        _check_frozen(config)
+    elif config.model["head_width"]:
+        raise UserError("model.head_width is for a head on frozen features. Add model.frozen=true.")
+    try:
+        build(group := "loss", config.loss, num_classes=dataset.num_classes or 2)
+        group = "optimizer or schedule"
+        assembly.optimization_of(config, {"model": nn.Linear(1, 1)}, 100, Runtime(torch.device("cpu"))).advance()
+        group = "augment"
+        given = assembly.ingredients(config, devices)
+        if given.batch_transform:
+            given.batch_transform(num_classes=2)
+        group = "task or sampler"
+        assembly.task_builder(config).check(given)
+    except (ValueError, TypeError) as error:
+        raise error if isinstance(error, UserError) else UserError(f"{group}: {error}") from None
     if config.loss.get("reduction") == "none":
         raise UserError("loss.reduction=none gives no single loss to train on. Use mean or sum.")
-    if task == "classification":
-        _check_classification(config, devices)
-    else:
-        _check_retrieval(config, devices)
 
 
 def _check_values(config: Config) -> None:
-    dataset, trainer, schedule = config.dataset, config.trainer, config.schedule
-    check_count("trainer.epochs", trainer.epochs)
-    check_count("trainer.batch_size", trainer.batch_size)
+    dataset, trainer = config.dataset, config.trainer
+    check_count("trainer.epochs", trainer.epochs, maximum=100_000)
+    check_count("trainer.batch_size", trainer.batch_size, maximum=65_536)
     check_count("trainer.eval_every", trainer.eval_every)
-    check_count("trainer.workers", trainer.workers or 0, 0)
+    check_count("trainer.workers", trainer.workers or 0, 0, 256)
     check_number("trainer.checkpoint_minutes", trainer.checkpoint_minutes)
     check_choice("trainer.precision", trainer.precision, ["auto", *PRECISIONS])
+    check_choice("trainer.graph", trainer.graph, ("auto", "true", "false"))
     check_choice("wandb.mode", config.wandb.mode, MODES)
     check_choice("noise.kind", config.noise.kind, ("superclass", "symmetric"))
     check_number("noise", config.noise.rate, 0, 1)
     check_number("dataset.fraction", dataset.fraction, 0, 1, above=True)
     check_number("dataset.val_fraction", dataset.val_fraction, 0, 0.9)
-    check_count("dataset.image_size", dataset.image_size, 8)
+    check_count("dataset.image_size", dataset.image_size, 8, 2048)
     check_count("dataset.max_classes", 4 if dataset.max_classes is None else dataset.max_classes, 4)
+    check_count("model.head_width", config.model["head_width"], 0, 65_536)
     if len(dataset.mean) != 3 or len(dataset.std) != 3 or min(dataset.std) <= 0:
         raise UserError("dataset.mean and dataset.std need three numbers each, and std must be above 0.")
-    check_number("optimizer.lr", config.optimizer["lr"], above=True)
-    for name in ("momentum", "weight_decay"):
-        check_number(f"optimizer.{name}", config.optimizer.get(name, 0))
-    check_number("schedule.length", schedule.length, above=True)
-    check_number("schedule.warmup", schedule.warmup, 0, schedule.length)
-    check_number("schedule.factor", schedule.factor, above=True)
-    if not isinstance(weights := config.model.get("weights"), str | None):
-        raise UserError(f"model.weights={weights} is not allowed. Use null, a timm tag or a file.")
+    for name in ("lr", "momentum", "weight_decay"):
+        if (value := config.optimizer.get(name)) is not None:
+            check_number(f"optimizer.{name}", value, above=name == "lr")
+    if trainer.patience is not None:
+        check_count("trainer.patience", trainer.patience)
+    for key, needs in (
+        ("trainer.patience", trainer.patience),
+        ("objective", (config.objective or "").startswith("val_")),
+    ):
+        if needs and not dataset.val_fraction:
+            raise UserError(f"{key} needs validation images. Use dataset.val_fraction=0.1.")
 
 
-def _check_classification(config: Config, devices: int) -> None:
-    dataset = config.dataset
-    if "_target_" in config.sampler:
+def _check_frozen(config: Config) -> None:
+    if config.model["frozen"] is not True:
+        raise UserError(f"model.frozen={config.model['frozen']} is not allowed. Use true or false.")
+    if not config.model.get("weights"):
+        raise UserError(f"model.frozen=true needs weights, and {config.model['name']} has none. Set model.weights.")
+    if config.augment.image or config.augment.batch:
         raise UserError(
-            f"sampler={config.sampler['name']} picks triplets, which loss={config.loss['name']} does not use. "
-            "Drop it, or use loss=triplet, margin or contrastive."
+            f"model.frozen=true embeds each image once, so augment={config.augment.name} cannot act. Drop it."
         )
-    if config.noise.rate and config.noise.kind == "superclass" and not dataset.has_superclasses:
-        raise UserError(
-            f"{dataset.name} has no superclasses for noise to stay in. "
-            f"Use noise=symmetric noise.rate={config.noise.rate:g}."
-        )
-    if counts := [count for count in (dataset.num_classes, dataset.max_classes) if count]:
-        check_class_count(config, min(counts))
-    if config.trainer.batch_size < devices:
-        raise UserError(f"trainer.batch_size is shared by {devices} devices. Use {devices} or more.")
-
-
-def _check_retrieval(config: Config, devices: int) -> None:
-    options = config.task
-    if devices > 1:
-        raise UserError(
-            f"Retrieval trains on one device, as in its paper, not on {devices}. Start one process per run."
-        )
-    if "_target_" not in config.sampler:
-        raise UserError(f"loss={config.loss['name']} needs a sampler. Use sampler=semihard or sampler=asr_ppo.")
-    if config.noise.rate:
-        raise UserError(f"Label noise is for classification, and loss={config.loss['name']} is not. Use noise=none.")
-    check_count("task.dimensions", options["dimensions"], 2)
-    check_count("task.images_per_class", options["images_per_class"], 2)
-    check_count("trainer.batch_size", config.trainer.batch_size, 2 * options["images_per_class"])
-    if not isinstance(options["recall_ks"], list):
-        raise UserError("task.recall_ks is not a list. Write it as task.recall_ks=[1,2,4,8].")
-    for k in options["recall_ks"]:
-        check_count("task.recall_ks entry", k)
-    with _keys_of("sampler"):
-        sampler = build("sampler", config.sampler)
-    if isinstance(sampler, ASRSampler) and not config.dataset.val_fraction:
-        raise UserError(f"sampler={config.sampler['name']} needs validation images. Use dataset.val_fraction=0.15.")
-
-
-@contextmanager
-def _keys_of(group: str) -> Iterator[None]:
-    """A class names its argument, `k`; the user typed `loss.k`."""
-    try:
-        yield
-    except (ValueError, TypeError) as error:
-        message = str(error)
-        if not message.startswith(group):
-            message = f"{group}.{message}" if isinstance(error, UserError) else f"{group}: {message}"
-        raise UserError(message) from None

@@ -1,129 +1,138 @@
-"""Composes configs through Hydra, quickly enough for hundreds of runs, with short errors."""
+"""Composes runs through Hydra, quickly enough for hundreds of them, with `protocol=` applied and short errors."""
 
 import copy
-import difflib
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from hydra import initialize_config_dir
-from hydra.core.config_store import ConfigStore
+from hydra.core.config_loader import ConfigLoader
 from hydra.core.global_hydra import GlobalHydra
-from hydra.errors import HydraException
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from seqdraw.cli.overrides import Point, as_arguments, parse
+from seqdraw.cli import protocols
+from seqdraw.cli.overrides import Point, as_arguments, parse, quoted
+from seqdraw.engine import parsing
 from seqdraw.engine.schema import Config
 from seqdraw.errors import UserError
-from seqdraw.settings import config_dir as config_dir
+from seqdraw.settings import config_dir
 
-ConfigStore.instance().store(name="schema", node=Config)
-
-
-@contextmanager
-def composer_for(directory: Path, extra: Path | None = None) -> Iterator["Composer"]:
-    """`extra` is a user's folder of further options."""
-    with initialize_config_dir(str(directory.absolute()), job_name="seqdraw", version_base="1.3"):
-        loader = GlobalHydra.instance().config_loader()
-        if extra:
-            loader.get_search_path().prepend("command-line", f"file://{extra.absolute()}", anchor="schema")
-            loader.repository.initialize_sources(loader.get_search_path())  # type: ignore[attr-defined]
-        yield Composer(loader)
+# A composed config in plain values, its interpolations still unresolved.
+Tree = dict[str, Any]
 
 
 class Composer:
-    def __init__(self, loader: Any) -> None:
-        self.loader = loader
-        self._composed: dict[tuple[str, ...], DictConfig] = {}
-        self.options, self.read = cache(self._options), cache(self._read)
-        self._recipes: dict[tuple[str, ...], Config] = {}
+    def __init__(self, loader: ConfigLoader, config_name: str | None, for_hydra: Sequence[str] = ()) -> None:
+        self._loader, self._config_name, self._for_hydra = loader, config_name, list(for_hydra)
+        self._composed = cache(self._compose_groups)
+        self._is_group = cache(
+            lambda key: "." not in key.partition("@")[0] and bool(self.options(key.partition("@")[0]))
+        )
 
-    def with_hydra(self, point: Point) -> DictConfig:
-        """Hydra's own composition, with its `hydra` node."""
-        for key, value in point.items():
-            if self._is_group(key) and parse(f"{key}={value}").value() not in (options := self.options(key)):
-                extra = ", or a number from 0 to 1" if key == "noise" else ""
-                raise UserError(f"{key}={value} is unknown. Use one of: {', '.join(options)}{extra}.")
-        with _short_errors():
-            return self.loader.load_configuration("config", as_arguments(point), RunMode.RUN, from_shell=False)
+    def options(self, group: str) -> list[str]:
+        found = self._loader.get_group_options(group, config_name=self._config_name, overrides=self._for_hydra)
+        return sorted(set(found))
 
-    def _options(self, group: str) -> list[str]:
-        return sorted(set(self.loader.get_group_options(group)))
+    def compose(self, point: Point) -> tuple[Config, Point]:
+        """The config, and the overrides that give it: `point` and its protocol's, less the keys that it lacks."""
+        tree, applied = self.tree(point)
+        if protocols.is_pending(tree, point):
+            tree, applied = self.tree(protocols.overrides_of(tree) | point)
+        return as_config(tree), applied
 
-    def _read(self, group: str, option: str) -> dict[str, Any]:
-        """One option's YAML, on its own."""
-        if option not in (options := self.options(group)):
-            raise UserError(f"{group}={option} is unknown. Use one of: {', '.join(options)}.")
-        return OmegaConf.to_container(self.loader.repository.load_config(f"{group}/{option}").config)  # type: ignore[return-value]
-
-    def compose(self, point: Point) -> tuple[Config, list[str]]:
-        """The config, and the keys of `point` that it does not have.
-
-        Hydra composes each choice of groups once, which is the slow part. Values are set on a copy.
-        """
-        structural = {key: value for key, value in point.items() if key[0] in "+~" or self._is_group(key)}
-        cache_key = tuple(as_arguments(structural))
-        if cache_key not in self._composed:
-            composed = self.with_hydra(structural)
-            self._composed[cache_key] = OmegaConf.masked_copy(
-                composed, [str(key) for key in composed if key != "hydra"]
-            )
-        tree, unknown = copy.deepcopy(self._composed[cache_key]), []
-        known = _keys(OmegaConf.to_container(tree))
+    def tree(self, point: Point) -> tuple[Tree, Point]:
+        """Hydra composes each choice of groups once, which is the slow part. Values are set on a copy."""
+        applied = {key: text for key, text in point.items() if key[0] in "+~" or self._is_group(key)}
+        tree = copy.deepcopy(self._composed(tuple(sorted(as_arguments(applied)))))
         for key, text in point.items():
-            if key in structural:
-                continue
-            if key not in known:
-                unknown.append(key)
-                continue
-            with _short_errors(f"{key}={text} does not fit: "):
-                OmegaConf.update(tree, key, parse(f"{key}={text}").value())
-        with _short_errors():
-            return as_config(tree), unknown
+            parent, _, name = key.rpartition(".")
+            node = dict(parsing.dotted(tree)).get(parent) if parent else tree
+            if key not in applied and isinstance(node, dict) and name in node:
+                value = parse(f"{key}={text}").value()
+                merges = isinstance(value, dict) and isinstance(node[name], dict)
+                node[name] = (
+                    OmegaConf.to_container(OmegaConf.merge(node[name], value)) if merges else copy.deepcopy(value)
+                )
+                applied[key] = text
+        return tree, applied
 
-    def recipe(self, point: Point) -> Config:
-        """For comparing with, never for changing: the runs of a table share a few of these."""
-        if (cache_key := tuple(as_arguments(point))) not in self._recipes:
-            self._recipes[cache_key] = self.compose(point)[0]
-        return self._recipes[cache_key]
-
-    def unknown_key(self, key: str, config: Config) -> UserError:
-        known = _keys(OmegaConf.to_container(OmegaConf.structured(config)))
-        group = key.partition(".")[0]
-        if close := difflib.get_close_matches(key, [*known, "experiment"], n=1, cutoff=0.8):
-            fix = f"Did you mean {close[0]}?"
-        else:
-            fix = "`--cfg job` lists the keys."
-        if isinstance(options := getattr(config, group, None), dict) and "name" in options and "." in key:
-            keys = ", ".join(name for name in options if name not in ("_target_", "name")) or "none"
-            return UserError(f"{group}={options['name']} has no key {key}. Its keys: {keys}.")
-        return UserError(f"There is no key {key}. {fix}")
-
-    def _is_group(self, key: str) -> bool:
-        return key[0] not in "+~" and "." not in key and self.loader.repository.group_exists(key)
+    def _compose_groups(self, arguments: tuple[str, ...]) -> Tree:
+        with short_errors():
+            overrides = [*self._for_hydra, *arguments]
+            return as_tree(self._loader.load_configuration(self._config_name, overrides, RunMode.RUN, from_shell=False))
 
 
-def as_config(tree: DictConfig) -> Config:
-    """Taking the `hydra` node away may cost the root its type, but not the groups theirs."""
-    config: Any = OmegaConf.to_object(tree)
-    return config if isinstance(config, Config) else Config(**config)
-
-
-def _keys(tree: Any, prefix: str = "") -> list[str]:
-    if not isinstance(tree, dict):
-        return []
-    return [name for key, value in tree.items() for name in (prefix + key, *_keys(value, f"{prefix}{key}."))]
+def as_tree(config: DictConfig) -> Tree:
+    values: Any = OmegaConf.to_container(config)
+    return {key: value for key, value in values.items() if key != "hydra"}
 
 
 @contextmanager
-def _short_errors(lead: str = "") -> Iterator[None]:
+def composer_for(directory: Path, extra: Path | None = None, config_name: str = "config") -> Iterator[Composer]:
+    """For callers outside `hydra.main`. `extra` is a user's folder of further options."""
+    with own_hydra(), initialize_config_dir(str(directory.absolute()), job_name="seqdraw", version_base="1.3"):
+        yield Composer(GlobalHydra.instance().config_loader(), config_name, [search_path(extra, config_dir())])
+
+
+@contextmanager
+def own_hydra() -> Iterator[None]:
+    """The caller may be a notebook or a program that has set Hydra up for itself."""
+    theirs = GlobalHydra.instance().hydra, HydraConfig.instance().cfg
+    GlobalHydra.instance().clear()
+    try:
+        yield
+    finally:
+        GlobalHydra.instance().hydra, HydraConfig.instance().cfg = theirs
+
+
+def search_path(*folders: Path | None) -> str:
+    return f"hydra.searchpath=[{','.join(quoted(f'file://{folder.absolute()}') for folder in folders if folder)}]"
+
+
+def as_config(tree: Tree) -> Config:
+    """Drops the keys that have done their work in composing, and labels the run."""
+    for key in tree.get("experiment") or ():
+        if key in Config.__annotations__:
+            raise UserError(f"The experiment sets {key}, which needs `# @package _global_` as its file's first line.")
+    for key, value in parsing.dotted(tree.get("tuned"), "tuned."):
+        if not isinstance(value, dict) and key not in _shipped_yaml() and key not in str(tree):
+            raise UserError(f"No option reads {key}. Correct it, or set the option's own key.")
+    bare = {key: value for key, value in tree.items() if key != "experiment"}
+    for group in bare.keys() & {"dataset", "task"}:
+        bare[group] = {key: value for key, value in bare[group].items() if key != "protocols"}
+    with short_errors():
+        values: Any = OmegaConf.to_container(OmegaConf.create(bare), resolve=True, throw_on_missing=True)
+    config = parsing.parse({key: values[key] for key in bare if key != "tuned" and not _only_referred_to(key, bare)})
+    config.protocol = protocols.label(config, tree)
+    return config
+
+
+def _only_referred_to(key: str, raw: dict[str, Any]) -> bool:
+    """Such as a user's `width: 64`, with `model.width: ${width}`."""
+    return key not in Config.__annotations__ and bool(re.search(rf"\$\{{([\w.]+:|\.+)?{re.escape(key)}\b", str(raw)))
+
+
+@cache
+def _shipped_yaml() -> str:
+    return "".join(path.read_text(encoding="utf-8") for path in config_dir().rglob("*.yaml"))
+
+
+@contextmanager
+def short_errors(lead: str = "") -> Iterator[None]:
     try:
         yield
     except (HydraException, OmegaConfBaseException) as error:
+        if isinstance(error, MissingConfigException) and error.options:
+            group, _, option = str(error.missing_cfg_file).rpartition("/")
+            options = ", ".join(error.options) + ", or a number from 0 to 1" * (group == "noise")
+            raise UserError(f"{group}={option} is unknown. Use one of: {options}.") from None
         lines = [*str(error).splitlines()[:1], *str(error.__cause__ or "").splitlines()[:1]]
-        where = getattr(error, "full_key", None)
-        raise UserError(lead + ": ".join(lines) + (f". Set {where}." if where and not lead else "")) from None
+        fix = f". Set {error.full_key}." if isinstance(error, MissingMandatoryValue) else ""
+        raise UserError(lead + ": ".join(lines) + fix) from None

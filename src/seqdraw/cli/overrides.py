@@ -1,8 +1,10 @@
 """Turns typed overrides and an experiment's grids into the overrides of single runs."""
 
+import json
 import math
 from collections.abc import Iterable, Mapping
-from itertools import product
+from functools import lru_cache
+from itertools import islice, product
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -15,9 +17,14 @@ from seqdraw.errors import UserError
 Point = dict[str, str]
 # Each key's values.
 Axes = dict[str, list[str]]
-_TEXT_KEYS = ("data_dir", "out_dir", "cache_dir", "tag", "model.weights", "wandb.group", "wandb.project")
+_TEXT_KEYS = (
+    *("data_dir", "out_dir", "cache_dir", "tag", "model.weights", "objective"),
+    *("dataset.file", "dataset.train", "dataset.test", "wandb.group", "wandb.project", "wandb.name"),
+)
+MOST_RUNS = 10_000
 
 
+@lru_cache(4096)
 def parse(argument: str) -> Override:
     try:
         return OverridesParser.create().parse_override(argument)
@@ -29,25 +36,34 @@ def quoted(text: str) -> str:
     return QuotedString(text, Quote.single).with_quotes()
 
 
-def typed_axes(arguments: Iterable[str], sweep: bool) -> Axes:
-    axes: Axes = {}
-    for argument in arguments:
-        key, equals, text = argument.partition("=")
-        if key in _TEXT_KEYS and equals and _is_plain_text(argument, text, sweep):
-            argument = f"{key}={quoted(text)}"
-        override = parse(argument)
-        key = override.get_key_element().replace("+experiment", "experiment")
-        if not override.is_sweep_override():
-            values = [override.get_value_element_as_str()]
-        elif not sweep:
-            raise UserError(f"{argument} lists several values. Add -m to sweep over them.")
-        elif not override.is_discrete_sweep():
-            raise UserError(f"{argument} is not a list of values. Use a,b,c or range(start,stop,step).")
-        else:
-            values = [_rounded(value) for value in override.sweep_string_iterator()]
-        # `noise=symmetric noise=0.5` names a kind and a rate, so the second must not replace the first.
-        axes["noise.rate" if key == "noise" and all(map(_is_number, values)) else key] = values
-    return axes
+def for_hydra(argument: str, sweep: bool) -> str:
+    """A typed override, spelled so that Hydra reads it as it was meant."""
+    key, equals, text = argument.partition("=")
+    if key in _TEXT_KEYS and equals and _is_plain_text(argument, text, sweep):
+        return f"{key}={quoted(text)}"
+    override = parse(argument)
+    if override.is_sweep_override() and not sweep:
+        raise UserError(f"{argument} lists several values. Add -m to sweep over them.")
+    if key == "noise":  # Hydra refuses a number as a group's option.
+        values = _values(override) if override.is_discrete_sweep() or not override.is_sweep_override() else ["0"]
+        if all(map(_is_number, values)):
+            return f"noise.rate={text}"
+    return argument.removeprefix("+") if key == "+experiment" else argument
+
+
+def typed_axes(arguments: Iterable[str], sweep: bool = True) -> Axes:
+    overrides = (parse(for_hydra(argument, sweep)) for argument in arguments)
+    return {override.get_key_element().removeprefix("++"): _values(override) for override in overrides}
+
+
+def _values(override: Override) -> list[str]:
+    if not override.is_sweep_override():
+        return [override.get_value_element_as_str()]
+    if not override.is_discrete_sweep():
+        raise UserError(
+            f"{override.input_line} is not a list of values. Use a,b,c or range(start,stop,step), or another sweeper."
+        )
+    return [_rounded(value) for value in islice(override.sweep_string_iterator(), MOST_RUNS + 1)]
 
 
 def _is_plain_text(argument: str, text: str, sweep: bool) -> bool:
@@ -61,15 +77,26 @@ def _is_plain_text(argument: str, text: str, sweep: bool) -> bool:
 
 def listed_axes(grid: Mapping[str, Any]) -> Axes:
     """Axes from YAML, where a list is a sweep."""
-    return {key: [*map(str, values if isinstance(values, list) else [values])] for key, values in grid.items()}
+    return {key: [*map(spelled, values if isinstance(values, list) else [values])] for key, values in grid.items()}
+
+
+def spelled(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def check_size(runs: int, axes: Axes) -> None:
+    if runs > MOST_RUNS:
+        longest = max(axes, key=lambda key: len(axes[key]))
+        raise UserError(f"The sweep has more than {MOST_RUNS:,} runs, which is the limit. Give {longest} fewer values.")
 
 
 def points(axes: Axes) -> list[Point]:
+    check_size(math.prod(map(len, axes.values())), axes)
     return [_with_noise_rate(dict(zip(axes, values, strict=True))) for values in product(*axes.values())]
 
 
 def _with_noise_rate(point: Point) -> Point:
-    """Hydra refuses a number as a group's option, so `noise=0.5` becomes `noise.rate=0.5`."""
+    """For grids, and for sweeps that mix names and numbers, such as `noise=none,0.5`."""
     if point.get("noise") == "none":
         point["noise.rate"] = "0"
     elif _is_number(point.get("noise", "")):

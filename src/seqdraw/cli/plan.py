@@ -1,18 +1,15 @@
-"""From a command line to its runs: expanded, checked, labelled and deduplicated."""
+"""From a command line to its runs: expanded, composed, checked and deduplicated."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from seqdraw.cli.checks import check
 from seqdraw.cli.composer import Composer
-from seqdraw.cli.overrides import Axes, Point, listed_axes, points
-from seqdraw.engine.identity import settings
+from seqdraw.cli.console import log
+from seqdraw.cli.overrides import Axes, Point, check_size, listed_axes, points
+from seqdraw.engine.identity import NOT_DECISIVE, settings
 from seqdraw.engine.schema import Config
-from seqdraw.errors import UserError, check_choice
-
-# Which of the papers' runs this is. Any value of these keeps the recipe.
-_CHOICES = ("dataset", "loss", "sampler")
-_FREE = ("seed", "tag", "noise.rate", "loss.k", "loss.m", "sampler.init", "trainer.eval_every")
+from seqdraw.errors import UserError
 
 
 @dataclass(frozen=True)
@@ -22,64 +19,43 @@ class PlannedRun:
 
 
 def plan(composer: Composer, typed: Axes, devices: int = 1) -> list[PlannedRun]:
-    """A key that only some runs have, like `loss.m`, applies to those. A key that none has is an error."""
-    runs: dict[str, PlannedRun] = {}
-    unused: set[str] | None = None
-    for chosen in points(typed):
-        experiment, protocol = chosen.pop("experiment", None), chosen.pop("protocol", "paper")
-        check_choice("protocol", protocol, ("paper", "reduced"))
-        for cell in _cells(composer, experiment, protocol, chosen):
-            run, unknown = _planned(composer, cell | chosen, protocol)
-            check(run.config, devices)
-            runs.setdefault(json.dumps([settings(run.config), run.config.data_dir, run.config.out_dir]), run)
-            ignored = set(unknown) & chosen.keys()
-            unused = ignored if unused is None else unused & ignored
-    if not runs:
+    """A key that only some runs have, like `loss.m`, applies to those.
+
+    A key that none has is added to all, and so is either read as a class's argument or refused.
+    """
+    wanted = [cell | chosen for chosen in points(typed) for cell in _cells(composer, chosen)]
+    wanted = list({json.dumps(point, sort_keys=True): point for point in wanted}.values())
+    check_size(len(wanted), typed or {"the experiment": []})
+    if not wanted:
         raise UserError("The sweep is empty. Check its ranges.")
+    composed = [composer.compose(point) for point in wanted]
+    used = {key for _, applied in composed for key in applied}
+    # A grid's key may be for options that the command has narrowed away.
+    unused = {key for point in wanted for key in point if key in typed or key.partition(".")[0] not in typed} - used
     if unused:
-        raise composer.unknown_key(min(unused), run.config)
+        composed = [composer.compose({"++" * (key in unused) + key: point[key] for key in point}) for point in wanted]
+    runs: dict[str, PlannedRun] = {}
+    for config, applied in composed:
+        key = json.dumps([settings(config), config.data_dir, config.out_dir, config.dataset.arguments])
+        if key not in runs:
+            check(config, devices)
+            runs[key] = PlannedRun(applied, config)
+    for key in typed.keys() & {*NOT_DECISIVE} - {"data_dir", "out_dir", "protocol"}:
+        if len(typed[key]) > 1:
+            log.warning(
+                "%s does not make another run, so only %s is used. For each value, give a command a tag= of its own.",
+                *(key, typed[key][0]),
+            )
     return list(runs.values())
 
 
-def _cells(composer: Composer, experiment: str | None, protocol: str, chosen: Point) -> list[Point]:
+def _cells(composer: Composer, chosen: Point) -> list[Point]:
     """An experiment is a union of grids. What was typed replaces that axis in each."""
-    if experiment is None:
-        return [{}]
-    definition = composer.read("experiment", experiment)
-    cells = []
-    for grid in definition["grids"]:
-        axes = listed_axes({"wandb.group": experiment} | grid | definition.get(protocol, {}))
-        for point in points(axes):
-            cell = {key: value for key, value in point.items() if key not in chosen}
-            if cell not in cells:
-                cells.append(cell)
-    return cells
-
-
-def _planned(composer: Composer, point: Point, protocol: str) -> tuple[PlannedRun, list[str]]:
-    config, unknown = composer.compose(point)
-    reductions = points(listed_axes(composer.read("reduced", config.task["name"]).get(config.dataset.name, {})))[0]
-    if protocol == "reduced":
-        point = reductions | point
-        config, unknown = composer.compose(point)
-    choices = {key: value for key, value in point.items() if key in _CHOICES}
-    if _follows(config, composer.recipe(choices)):
-        label = "paper"
-    elif protocol == "reduced" or _follows(config, composer.recipe(reductions | choices)):
-        label = "reduced"
-    else:
-        label = "custom"
-    overrides = {key: value for key, value in point.items() if key not in unknown}
-    return PlannedRun(overrides | {"protocol": label}, replace(config, protocol=label)), unknown
-
-
-def _follows(config: Config, recipe: Config) -> bool:
-    """Whether the run is a paper's `recipe`, apart from what that paper's tables vary."""
-    if recipe.paper is None:
-        return False
-    actual, expected = settings(config), settings(recipe)
-    varied = {"noise.kind": ["superclass"]} | recipe.paper
-    return all(
-        key in _FREE or actual.get(key) in [expected.get(key), *varied.get(key, [])]
-        for key in expected.keys() | actual.keys()
-    )
+    tree = composer.tree({key: text for key, text in chosen.items() if key in ("experiment", "protocol")})[0]
+    experiment = tree.get("experiment") or {}
+    shared = {"wandb.group": chosen["experiment"]} if "experiment" in chosen and not tree["wandb"]["group"] else {}
+    grids = experiment.get("grids", [{}])
+    if not isinstance(grids, list) or not all(isinstance(grid, dict) for grid in grids):
+        raise UserError("The experiment's grids are not a list of mappings. Start each with `- `.")
+    axes = (listed_axes(shared | grid | experiment.get(tree["protocol"], {})) for grid in grids)
+    return [{key: text for key, text in point.items() if key not in chosen} for own in axes for point in points(own)]

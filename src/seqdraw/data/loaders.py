@@ -6,14 +6,15 @@ looks like depends on no worker and no rank.
 
 import math
 import signal
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from PIL import Image
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, get_worker_info
 
@@ -25,6 +26,8 @@ from seqdraw.errors import UserError
 Batch = tuple[Tensor, Tensor]
 Batches = Generator[Batch, None, None]
 KEY_BITS = 60
+# Files that would take more than this are decoded afresh each time.
+DECODED_BYTES = 2**31
 
 
 @dataclass(frozen=True)
@@ -35,27 +38,50 @@ class Pipeline:
     square_test_resize: bool = False
     device: torch.device = torch.device("cpu")  # noqa: RUF009  Immutable.
     workers: int = 0
+    crop_and_flip: bool = True
+    transform: Callable[[Tensor], Tensor] | None = None  # of each uint8 training image, after the crop
 
 
 def augmentation_keys(batches: Sequence[Array], random: np.random.RandomState) -> list[Array]:
     return [random.randint(2**KEY_BITS, size=len(batch), dtype=np.int64) for batch in batches]
 
 
+class Inputs(NamedTuple):
+    """All that varies from one batch to the next. `Loader.load` turns it into images without the host's help."""
+
+    indices: Tensor
+    uniforms: Tensor | None = None  # for augmenting on the device
+    pixels: Tensor | None = None  # if the host has prepared them
+
+
 class Loader:
-    """Images in an array live on the device. Files are decoded by workers, or once if `keep_decoded`."""
+    """Images or features in an array live on the device. Workers decode files, only once if `keep_decoded`."""
 
     def __init__(self, split: Split, pipeline: Pipeline, keep_decoded: bool = False) -> None:
         self.split = split
         self.pipeline = pipeline
-        self.keep_decoded = keep_decoded
+        self.keep_decoded = keep_decoded and len(split) * 3 * pipeline.image_size**2 <= DECODED_BYTES
         std, mean = (torch.tensor(values, device=pipeline.device) for values in (pipeline.std, pipeline.mean))
         self._scale, self._shift = 1 / (255 * std), -mean / std
         self._labels = torch.from_numpy(split.labels).to(pipeline.device)
         in_memory = not isinstance(split.images, ImageFiles)
         self._resident = torch.from_numpy(split.images).to(pipeline.device) if in_memory else None
 
+    @property
+    def holds_features(self) -> bool:
+        return self._resident is not None and self._resident.ndim == 2
+
+    @property
+    def is_on_device(self) -> bool:
+        return self._resident is not None
+
     def batches(self, batches: Sequence[Array], keys: Sequence[Array] | None = None) -> Batches:
         """Augmented if there are `keys`. Close the generator to stop its workers."""
+        with closing(self.inputs(batches, keys)) as inputs:
+            yield from map(self.load, inputs)
+
+    def inputs(self, batches: Sequence[Array], keys: Sequence[Array] | None = None) -> Generator[Inputs, None, None]:
+        """The host's half of `batches`."""
         if not batches:
             return
         device = self.pipeline.device
@@ -63,27 +89,41 @@ class Loader:
             everything = np.array_split(np.arange(len(self.split)), len(self.split) // 64 + 1)
             self._resident = torch.cat(list(self._decoded(everything, None)))
         # One copy to the device for the whole epoch.
-        indices = torch.from_numpy(np.concatenate(batches)).to(device)
-        spans = [slice(*ends) for ends in pairwise(accumulate(map(len, batches), initial=0))]
-        source: Generator[Tensor, None, None]
-        if (images := self._resident) is None:
-            source = self._decoded(batches, keys)
-        elif keys is None:
-            source = (images.index_select(0, indices[span]) for span in spans)
+        sizes = [len(batch) for batch in batches]
+        indices = torch.from_numpy(np.concatenate(batches)).to(device).split(sizes)
+        if self._resident is None:
+            with closing(self._decoded(batches, keys)) as decoded:
+                yield from (Inputs(chosen, pixels=pixels) for chosen, pixels in zip(indices, decoded, strict=True))
+        elif keys is None or self.holds_features:
+            yield from map(Inputs, indices)
         else:
-            uniforms = _four_uniforms(np.concatenate(keys)).to(device)
-            source = (crop_flip_rotate(images, indices[span], uniforms[span]) for span in spans)
-        try:
-            for span, pixels in zip(spans, source, strict=True):
-                yield self._normalised(pixels), self._labels.index_select(0, indices[span])
-        finally:
-            source.close()
+            uniforms = _four_uniforms(np.concatenate(keys)).to(device).split(sizes)
+            for chosen, numbers, own_keys in zip(indices, uniforms, keys, strict=True):
+                inputs = Inputs(chosen, numbers if self.pipeline.crop_and_flip else None)
+                if transform := self.pipeline.transform:
+                    pairs = zip(self._gathered(inputs).cpu(), own_keys, strict=True)
+                    pixels = torch.stack([_transformed(image, transform, int(key)) for image, key in pairs])
+                    inputs = Inputs(chosen, pixels=pixels.to(device))
+                yield inputs
+
+    def load(self, inputs: Inputs) -> Batch:
+        """The device's half: gathers, augments and normalises."""
+        labels = self._labels.index_select(0, inputs.indices)
+        values = self._gathered(inputs) if inputs.pixels is None else inputs.pixels
+        return (values if self.holds_features else self._normalised(values)), labels
+
+    def _gathered(self, inputs: Inputs) -> Tensor:
+        assert self._resident is not None
+        if inputs.uniforms is None:
+            return self._resident.index_select(0, inputs.indices)
+        return crop_flip_rotate(self._resident, inputs.indices, inputs.uniforms)
 
     def _normalised(self, pixels: Tensor) -> Tensor:
         # Over whole rows, because a last dimension of 3 does not vectorise.
         width = pixels.shape[2]
         scale, shift = self._scale.repeat(width), self._shift.repeat(width)
-        if pixels.device.type == "cpu":  # On one thread: torch's idle ones would spin on the workers' cores.
+        # On one thread while workers decode: torch's idle ones would spin on their cores.
+        if pixels.device.type == "cpu" and not self.is_on_device:
             rows = torch.from_numpy(np.empty(pixels.shape, np.float32)).flatten(2)
             for row, source in zip(rows.numpy(), pixels.flatten(2).numpy(), strict=True):
                 np.add(np.multiply(source, scale.numpy(), out=row), shift.numpy(), out=row)
@@ -129,11 +169,23 @@ class _DecodedBatches(Dataset[Tensor | UserError]):
                 image = decode(self.files.location(index), self.files.upright)
             except UserError as error:
                 return error  # Raised in a worker, it would arrive wrapped in a traceback.
-            if self.keys is None:
-                pixels[row] = centre_crop(image, size, self.pipeline.square_test_resize)
-            else:
-                pixels[row] = random_resized_crop(image, size, int(self.keys[step][row]))
+            pixels[row] = self._prepared(image, None if self.keys is None else int(self.keys[step][row]))
         return pixels
+
+    def _prepared(self, image: Image.Image, key: int | None) -> Tensor:
+        pipeline = self.pipeline
+        if key is None or not pipeline.crop_and_flip:
+            pixels = centre_crop(image, pipeline.image_size, pipeline.square_test_resize)
+        else:
+            pixels = random_resized_crop(image, pipeline.image_size, key)
+        return _transformed(pixels, pipeline.transform, key) if pipeline.transform and key is not None else pixels
+
+
+def _transformed(pixels: Tensor, transform: Callable[[Tensor], Tensor], key: int) -> Tensor:
+    """torchvision's transforms take the channels first, and draw from the default generator."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(key)
+        return transform(pixels.permute(2, 0, 1)).permute(1, 2, 0)
 
 
 def _empty_pixels(*shape: int) -> Tensor:

@@ -1,30 +1,30 @@
-"""From a config to the data and the task."""
+"""From a config to the data, the task and the optimiser."""
 
 from collections.abc import Callable
+from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
 
-from seqdraw.data.batching import BalancedBatches, in_batches
 from seqdraw.data.decode import refuse_missing, without_broken
 from seqdraw.data.images import ImageData, Split
 from seqdraw.data.loaders import Loader, Pipeline
-from seqdraw.engine import hardware, ranks
-from seqdraw.engine.components import build
+from seqdraw.engine import features, hardware, ranks
+from seqdraw.engine.components import bound, build
 from seqdraw.engine.optimization import Optimization
 from seqdraw.engine.schema import Config
-from seqdraw.engine.selection import for_classification, for_retrieval
 from seqdraw.errors import UserError
-from seqdraw.models import Embedder
-from seqdraw.samplers import ASRSampler
+from seqdraw.models.head import Head
 from seqdraw.streams import derive_seed
-from seqdraw.tasks.classification import Classification
-from seqdraw.tasks.retrieval import Retrieval
+from seqdraw.tasks.ingredients import Ingredients, Subset
 from seqdraw.tasks.runtime import Runtime
-from seqdraw.tasks.task import Task
+from seqdraw.tasks.task import Task, TaskBuilder
+
+# The engine reads these keys of `model` itself.
+_HEAD_KEYS = ("frozen", "head_width")
 
 
 def start_runtime(config: Config) -> Runtime:
@@ -32,15 +32,22 @@ def start_runtime(config: Config) -> Runtime:
     device = hardware.choose_device(config.trainer.device, local_rank)
     hardware.prepare(device)
     ranks.join(device)
+    if config.trainer.compile:
+        torch.compiler.reset()  # Or the runs of a sweep would add up to the limit on recompiling.
     precision = hardware.choose_precision(config.trainer.precision, device)
     return Runtime(device, precision, config.trainer.compile, rank, world_size)
 
 
+def reader(config: Config) -> Callable[[], ImageData]:
+    dataset = config.dataset
+    options = {"_target_": dataset._target_, "name": dataset.name} | dataset.arguments
+    return bound("dataset", options, Path(config.data_dir).expanduser(), Path(config.cache_dir).expanduser())
+
+
 def read_data(config: Config) -> ImageData:
-    cache_dir = Path(config.cache_dir).expanduser()
-    data = build("dataset", {"_target_": config.dataset._target_}, Path(config.data_dir).expanduser(), cache_dir)
+    data = reader(config)()
     if config.dataset.skip_broken:
-        data = without_broken(data, cache_dir, hardware.allocated_cpus())
+        data = without_broken(data, Path(config.cache_dir).expanduser(), hardware.allocated_cpus())
     refuse_missing(data)
     if len(data.train) < 2 or not len(data.test):
         raise UserError(
@@ -49,81 +56,97 @@ def read_data(config: Config) -> ImageData:
     return data
 
 
-def build_task(config: Config, data: ImageData, runtime: Runtime) -> Task:
-    dataset, workers = config.dataset, config.trainer.workers
-    workers = hardware.default_workers(runtime.device) if workers is None else workers
-    pipeline = Pipeline(
-        dataset.image_size, dataset.mean, dataset.std, dataset.square_test_resize, runtime.device, workers
+def task_builder(config: Config) -> TaskBuilder:
+    return build("task", config.task)
+
+
+def ingredients(config: Config, devices: int = 1, device: torch.device | None = None) -> Ingredients:
+    dataset, augment = config.dataset, config.augment
+    names = {group: getattr(config, group).get("name") for group in ("loss", "sampler", "model")}
+    return Ingredients(
+        seed=config.seed,
+        batch_size=config.trainer.batch_size,
+        devices=devices,
+        names=names | {"dataset": dataset.name, "augment": augment.name},
+        num_classes=dataset.num_classes,
+        has_superclasses=dataset.has_superclasses,
+        subset=Subset(*(getattr(dataset, field.name) for field in fields(Subset))),
+        noise_kind=config.noise.kind,
+        noise_rate=config.noise.rate,
+        k=config.loss.get("k", 1),
+        pretrained=bool(config.model.get("weights")) and not config.model["frozen"],
+        loss=partial(build, "loss", config.loss),
+        sampler=partial(build, "sampler", config.sampler) if config.sampler else None,
+        batch_transform=partial(build, "augment.batch", augment.batch) if augment.batch else None,
+        model=partial(_trained_model, config),
+        loader=partial(Loader, pipeline=pipeline(config, device or torch.device("cpu"))),
     )
-    assemble = {"classification": _classification, "retrieval": _retrieval}[config.task["name"]]
-    return assemble(config, data, partial(Loader, pipeline=pipeline), runtime)
+
+
+def pipeline(config: Config, device: torch.device) -> Pipeline:
+    dataset, augment, workers = config.dataset, config.augment, config.trainer.workers
+    return Pipeline(
+        *(dataset.image_size, dataset.mean, dataset.std, dataset.square_test_resize, device),
+        workers=hardware.default_workers(device) if workers is None else workers,
+        crop_and_flip=augment.crop_and_flip,
+        transform=build("augment.image", augment.image) if augment.image else None,
+    )
+
+
+def build_task(config: Config, data: ImageData, runtime: Runtime) -> Task:
+    given = ingredients(config, runtime.world_size, runtime.device)
+    if config.model["frozen"]:
+        data = features.embedded(config, data, partial(build_model, config, 0), given.loader, runtime)
+    return task_builder(config).build(given, data, runtime)
+
+
+def steps_per_epoch(config: Config, data: ImageData) -> int:
+    return task_builder(config).count_steps(ingredients(config), data)
 
 
 def build_optimization(config: Config, task: Task, runtime: Runtime) -> Optimization:
-    make = partial(build, "optimizer", config.optimizer, fused=runtime.device.type in ("cpu", "cuda"))
-    return Optimization(task.parts, make, runtime)
+    return optimization_of(config, task.parts, config.trainer.epochs * task.steps_per_epoch, runtime)
+
+
+def optimization_of(config: Config, parts: dict[str, nn.Module], total_steps: int, runtime: Runtime) -> Optimization:
+    kind = runtime.device.type
+    options = {key: value for key, value in config.optimizer.items() if value is not None}
+    make_optimizer = partial(build, "optimizer", options, fused=kind in ("cpu", "cuda"), capturable=kind == "cuda")
+    # torch's schedulers have three names for the length of the run.
+    lengths = dict.fromkeys(("total_steps", "total_iters", "T_max"), total_steps)
+    return Optimization(parts, make_optimizer, partial(build, "schedule", config.schedule, **lengths), runtime)
+
+
+def network(config: Config, outputs: int) -> Callable[[], nn.Module]:
+    options: dict[str, Any] = {key: value for key, value in config.model.items() if key not in _HEAD_KEYS}
+    return bound("model", options, outputs=outputs, image_size=config.dataset.image_size)
 
 
 def build_model(config: Config, outputs: int) -> nn.Module:
     torch.default_generator.manual_seed(derive_seed(config.seed, "weights"))
-    return build("model", config.model, outputs=outputs, image_size=config.dataset.image_size)
+    return network(config, outputs)()
 
 
-def check_class_count(config: Config, classes: int) -> None:
-    if (k := config.loss.get("k", 1)) >= classes:
-        raise UserError(
-            f"loss.k={k} needs more than {k} classes; {config.dataset.name} has {classes}. "
-            f"Use loss.k={classes - 1} or less."
-        )
+def _trained_model(config: Config, outputs: int, train: Split) -> nn.Module:
+    if not config.model["frozen"]:
+        return build_model(config, outputs)
+    torch.default_generator.manual_seed(derive_seed(config.seed, "weights"))
+    rows = torch.from_numpy(train.images)
+    head = Head(rows.shape[1], config.model["head_width"], outputs)
+    head.standardise_to(rows)
+    return head
 
 
-def steps_per_epoch(config: Config, data: ImageData) -> int:
-    """Without building the model."""
-    if config.task["name"] == "classification":
-        return len(in_batches(np.arange(len(for_classification(config, data).train)), config.trainer.batch_size))
-    labels = for_retrieval(config, data).train.labels
-    return BalancedBatches(labels, config.trainer.batch_size, config.task["images_per_class"]).steps
+def with_paths_from(config: Config, start: Path) -> Config:
+    """For a job that Hydra has moved to another folder: paths still begin where the command was typed."""
 
+    def anchored(path: str) -> str:
+        return str(start / Path(path).expanduser())
 
-def _classification(config: Config, data: ImageData, loader: Callable[..., Loader], runtime: Runtime) -> Task:
-    train, validation, test, classes = for_classification(config, data)
-    check_class_count(config, classes)
-    evaluations = {"": loader(test)} | ({"val_": loader(_enough(validation))} if config.dataset.val_fraction else {})
-    loss = build("loss", config.loss, num_classes=classes).to(runtime.device)
-    # Compiles and checks a kernel now: outside the timed steps, and before any CUDA graph is captured.
-    loss(torch.zeros(2, classes, device=runtime.device), torch.arange(2, device=runtime.device))
-    ks = sorted({1, 5, config.loss.get("k", 1)})
-    model = build_model(config, classes)
-    return Classification(model, loss, loader(train), evaluations, config.trainer.batch_size, ks, config.seed, runtime)
+    def if_there(value: Any) -> Any:
+        return anchored(value) if value and isinstance(value, str) and Path(anchored(value)).is_file() else value
 
-
-def _retrieval(config: Config, data: ImageData, loader: Callable[..., Loader], runtime: Runtime) -> Task:
-    train, validation, test, classes = for_retrieval(config, data)
-    options = config.task
-    sampler = build("sampler", config.sampler, seed=derive_seed(config.seed, "policy"))
-    if isinstance(sampler, ASRSampler):
-        _enough(validation)
-    # Batch norm that starts from scratch has no statistics worth keeping.
-    freeze = options["freeze_batch_norm"] and bool(config.model.get("weights"))
-    return Retrieval(
-        Embedder(build_model(config, options["dimensions"]), freeze),
-        build("loss", config.loss, num_classes=classes),
-        sampler,
-        loader(train),
-        loader(validation, keep_decoded=True) if validation else None,
-        loader(test),
-        config.trainer.batch_size,
-        options["images_per_class"],
-        options["recall_ks"],
-        config.seed,
-        runtime,
-    )
-
-
-def _enough(validation: Split | None) -> Split:
-    if not validation:
-        raise UserError(
-            "The classes are too small to hold validation images out of. "
-            "Add images, or for retrieval set dataset.val_whole_classes=true."
-        )
-    return validation
+    folders: dict[str, Any] = {key: anchored(getattr(config, key)) for key in ("data_dir", "out_dir", "cache_dir")}
+    dataset = replace(config.dataset, arguments={key: if_there(v) for key, v in config.dataset.arguments.items()})
+    weights = {"weights": if_there(config.model["weights"])} if "weights" in config.model else {}
+    return replace(config, dataset=dataset, model=config.model | weights, **folders)

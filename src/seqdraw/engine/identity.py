@@ -3,19 +3,20 @@
 import hashlib
 import json
 import re
-from dataclasses import asdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from seqdraw.engine.schema import Config
+from seqdraw.engine.schema import Config, as_tree
 from seqdraw.errors import UserError
 from seqdraw.models.weights import is_weights_file
-from seqdraw.settings import IMPLIED_BY_OLDER_RUNS
+from seqdraw.settings import IMPLIED_BY_OLDER_RUNS, SPELLED_IN_NAMES
 
 # Paths, hardware, tracking, and facts that follow from other settings.
 NOT_DECISIVE = (
-    *("data_dir", "out_dir", "cache_dir", "rerun", "dry_run", "fetch", "protocol", "paper", "wandb", "runs_per_gpu"),
-    *("trainer.device", "trainer.precision", "trainer.compile", "trainer.workers", "trainer.checkpoint_minutes"),
+    *("data_dir", "out_dir", "cache_dir", "rerun", "dry_run", "fetch", "protocol", "objective", "wandb"),
+    *("trainer.device", "trainer.precision", "trainer.compile", "trainer.graph", "trainer.workers"),
+    *("trainer.checkpoint_minutes", "trainer.plots", "runs_per_gpu", "task._target_", "schedule.name"),
     *("dataset.num_classes", "dataset.has_superclasses", "dataset.tasks", "dataset.skip_broken"),
     *("model.imagenet_weights", "loss.backend"),
 )
@@ -23,7 +24,10 @@ NOT_DECISIVE = (
 
 def settings(config: Config) -> dict[str, Any]:
     """The decisive settings by dotted key, spelled one way."""
-    flat = _flattened(asdict(config))
+    if config.dataset._target_.startswith("seqdraw."):
+        # Our readers' arguments only say where things are, and the data's fingerprint covers what they find.
+        config = replace(config, dataset=replace(config.dataset, arguments={}))
+    flat = _flattened(as_tree(config))
     if not flat["noise.rate"]:
         flat["noise.kind"] = "none"
     flat["tag"] = flat["tag"] or None
@@ -54,10 +58,7 @@ def run_name(named: dict[str, Any]) -> str:
 
 
 def readable_name(named: dict[str, Any]) -> str:
-    parts = [named[key] for key in ("dataset.name", "model.name", "loss.name")]
-    parts += [named[key] for key in ("sampler.name", "sampler.init") if key in named]
-    usual = {"loss.k": ("k", 5), "loss.m": ("m", None), "noise.rate": ("noise", 0), "dataset.fraction": ("frac", 1)}
-    parts += [f"{word}{named[key]}" for key, (word, plain) in usual.items() if named.get(key, plain) != plain]
+    parts = [f"{word}{named[key]}" for key, (word, usual) in SPELLED_IN_NAMES.items() if named.get(key, usual) != usual]
     parts += [f"seed{named['seed']}", *([named["tag"][:32]] if named["tag"] else [])]
     return "-".join(re.sub(r"[^A-Za-z0-9.]+", "_", str(part)) for part in parts)
 

@@ -1,25 +1,26 @@
 """The optimiser, its schedule and the gradient scaler, as one thing with state."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
 
-from seqdraw.engine.schema import ScheduleConfig
 from seqdraw.tasks.runtime import Runtime
 
 
-def rate_factor(schedule: ScheduleConfig, step: int, total_steps: int) -> float:
-    """For the step counted from 0. The schedule's `length` is stretched over the whole run."""
-    warmup_steps = schedule.warmup * total_steps / schedule.length
-    passed = sum(step * schedule.length >= milestone * total_steps for milestone in schedule.milestones)
-    return schedule.factor**passed * (min(1.0, (step + 1) / warmup_steps) if warmup_steps else 1.0)
-
-
 class Optimization:
+    """`descend` is the device's half of a step. `set_rates` and `advance` are the host's, before and after it."""
+
     def __init__(
-        self, parts: dict[str, nn.Module], make: Callable[..., torch.optim.Optimizer], runtime: Runtime
+        self,
+        parts: dict[str, nn.Module],
+        make_optimizer: Callable[..., Optimizer],
+        make_schedule: Callable[[Optimizer], LRScheduler],
+        runtime: Runtime,
     ) -> None:
         """A part with a `learning_rate` of its own, like the margin loss, trains at it without decay."""
         groups = []
@@ -27,25 +28,49 @@ class Optimization:
             if parameters := [parameter for parameter in part.parameters() if parameter.requires_grad]:
                 own = {"lr": part.learning_rate, "weight_decay": 0.0} if hasattr(part, "learning_rate") else {}
                 groups.append({"params": parameters, **own})
-        self.optimizer = make(groups)
+        self.optimizer = make_optimizer(groups)
+        self.schedule = make_schedule(self.optimizer)
         self.scaler = torch.amp.GradScaler(runtime.device.type, enabled=runtime.precision == "fp16")
-        self._base_rates = [group["lr"] for group in self.optimizer.param_groups]
+        self.last_rate = self.optimizer.param_groups[0]["lr"]
+        # A fused optimiser reads its rate from a tensor, which a CUDA graph can follow.
+        self.is_fused = bool(self.optimizer.defaults.get("fused"))
+        dtype = torch.float64 if runtime.device.type == "cpu" else torch.float32
+        self._rates = [torch.zeros((), dtype=dtype, device=runtime.device) for _ in groups if self.is_fused]
         for group in self.optimizer.param_groups:
             # Fused SGD leaves its buffers unset if the scaler skips the very first step.
             if isinstance(self.optimizer, torch.optim.SGD) and group["momentum"]:
                 for parameter in group["params"]:
                     self.optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
 
-    def rate(self, factor: float) -> float:
-        return self._base_rates[0] * factor
+    def set_rates(self) -> None:
+        for rate, group in zip(self._rates, self.optimizer.param_groups, strict=False):
+            rate.fill_(group["lr"])
 
-    def step(self, loss: Tensor, factor: float) -> None:
-        for group, base_rate in zip(self.optimizer.param_groups, self._base_rates, strict=True):
-            group["lr"] = base_rate * factor
+    def descend(self, loss: Tensor) -> None:
         self.scaler.scale(loss).backward()
+        scheduled = [group["lr"] for group in self.optimizer.param_groups]
+        self._use(self._rates)
         self.scaler.step(self.optimizer)
+        self._use(scheduled)
         self.scaler.update()
         self.optimizer.zero_grad()
+
+    def _use(self, rates: list[Any]) -> None:
+        for rate, group in zip(rates, self.optimizer.param_groups, strict=False):
+            group["lr"] = rate
+
+    def advance(self, steps: int = 1) -> None:
+        """A resumed run steps its schedule up to where it was, so that no schedule needs saving."""
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*`lr_scheduler.step")  # torch cannot see a replayed or restored step.
+            for _ in range(steps):
+                self.last_rate = self.optimizer.param_groups[0]["lr"]
+                self.schedule.step()
+
+    def fixed_options(self) -> list[dict[str, Any]]:
+        """What a CUDA graph would freeze, though a schedule may move it: momentum, for one."""
+        groups = self.optimizer.param_groups
+        return [{key: value for key, value in group.items() if key not in ("params", "lr")} for group in groups]
 
     def state_dict(self) -> dict[str, Any]:
         return {"optimizer": self.optimizer.state_dict(), "scaler": self.scaler.state_dict()}
@@ -53,5 +78,5 @@ class Optimization:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         # The groups' options belong to this device and this torch; the config has already set them.
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state["optimizer"]["state"]})
-        if state["scaler"]:  # Empty unless that stretch ran in fp16.
+        if state["scaler"]:  # Empty unless it was saved in fp16.
             self.scaler.load_state_dict(state["scaler"])

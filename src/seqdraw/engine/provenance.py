@@ -6,19 +6,21 @@ import subprocess
 from datetime import UTC, datetime
 from functools import cache
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 import torch
 
 import seqdraw
+from seqdraw.engine.components import targets
 from seqdraw.engine.hardware import device_name
+from seqdraw.engine.own_code import source_files
+from seqdraw.engine.schema import Config, as_tree
+from seqdraw.settings import PACKAGE as PACKAGE
 from seqdraw.tasks.runtime import Runtime
 
-PACKAGE = Path(seqdraw.__file__).parent
 # A snapshot has no git folder, so it keeps its commit in this file.
 COMMIT_FILE = "COMMIT"
-_NOT_TRAINING = ("cli", "report")
+_NOT_TRAINING = ("cli", "cluster", "devicecheck", "papers", "report")
 
 
 @cache
@@ -30,6 +32,14 @@ def source_digest() -> str:
         if name.parts[0] not in _NOT_TRAINING and not path.name.startswith("."):
             digest.update(name.as_posix().encode() + b"\0" + path.read_bytes().replace(b"\r\n", b"\n"))
     return digest.hexdigest()[:12]
+
+
+def run_digest(config: Config) -> str:
+    """`source_digest`, and the user's own modules that the config names."""
+    contents = sorted(path.read_bytes().replace(b"\r\n", b"\n") for path in source_files(targets(as_tree(config))))
+    if not contents:
+        return source_digest()
+    return hashlib.sha256(b"\0".join([source_digest().encode(), *contents])).hexdigest()[:12]
 
 
 @cache
@@ -50,12 +60,12 @@ def versions() -> dict[str, str]:
     return {"seqdraw": seqdraw.__version__, "python": platform.python_version(), **libraries}
 
 
-def stretch(runtime: Runtime, first_step: int) -> dict[str, Any]:
+def segment(config: Config, runtime: Runtime, first_step: int, graphed: bool) -> dict[str, Any]:
     """Describes the steps that this process is about to take."""
     return {
         "first_step": first_step,
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
-        "source_digest": source_digest(),
+        "source_digest": run_digest(config),
         "commit": commit(),
         "versions": versions(),
         "hardware": device_name(runtime.device),
@@ -63,4 +73,6 @@ def stretch(runtime: Runtime, first_step: int) -> dict[str, Any]:
         "devices": runtime.world_size,
         "precision": runtime.precision,
         "compiled": runtime.compile,
+        "graph": graphed,
+        "runs_per_gpu": config.runs_per_gpu,
     }

@@ -4,35 +4,37 @@ import logging
 import os
 import secrets
 from contextlib import ExitStack, suppress
-from dataclasses import asdict, replace
-from pathlib import Path
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from seqdraw.data.images import ImageData
-from seqdraw.engine import assembly, provenance, ranks
-from seqdraw.engine.identity import identity, run_name
+from seqdraw.engine import assembly, features, provenance, ranks
+from seqdraw.engine.description import describe_model
+from seqdraw.engine.graph_trial import graph_for
+from seqdraw.engine.identity import run_name
+from seqdraw.engine.locating import Located
 from seqdraw.engine.loop import Trainer
+from seqdraw.engine.objective import objective_of_result
 from seqdraw.engine.run_folder import NOT_METRICS, RunFolder
-from seqdraw.engine.schema import Config
+from seqdraw.engine.schema import Config, as_tree
 from seqdraw.errors import Diverged, UserError
+from seqdraw.files import FORMAT, writing
+from seqdraw.settings import IMPLIED_BY_OLDER_RUNS
 
 log = logging.getLogger(__name__)
 Result = dict[str, Any]
 
 
-def folder_of(config: Config, data: ImageData) -> RunFolder:
-    return RunFolder(Path(config.out_dir).expanduser() / run_name(identity(config, data.fingerprint)))
-
-
-def run(config: Config, data: ImageData) -> tuple[Path, Result]:
+def run(config: Config, located: Located) -> Result:
     """Raises if the run fails. Nothing is written until the data and the model are in hand."""
     runtime = assembly.start_runtime(config)
-    folder = folder_of(config, data)
+    folder, data = located.folder, located.data
     if ranks.largest(ranks.from_main(lambda: folder.path.name) != folder.path.name):
         raise UserError("The ranks were given different settings or data. Start separate runs with one task each.")
+    log.info("%s", data.summary())
     if not config.rerun and (result := ranks.from_main(folder.final_result)):
         log.info("This run is already %s.", result["status"])
-        return folder.path, result
+        return result
 
     if data.partial:
         log.warning(
@@ -42,15 +44,26 @@ def run(config: Config, data: ImageData) -> tuple[Path, Result]:
         config = replace(config, protocol=config.protocol.replace("paper", "reduced"))
     if data.skipped:
         log.warning("Skipping %d broken or missing images.", data.skipped)
+    _mention_older_run(located)
     task = assembly.build_task(config, data, runtime)
-    trainer = Trainer(config, task, assembly.build_optimization(config, task, runtime), runtime, folder)
+    optimization = assembly.build_optimization(config, task, runtime)
+    graph = graph_for(config, task, optimization, runtime)
+    trainer = Trainer(config, task, optimization, runtime, folder, graph)
 
     with ExitStack() as stack:
         if result := ranks.from_main(lambda: _claim(folder, config, stack)):
-            return folder.path, result
+            return result
         trainer.restore()
-        record = ranks.from_main(lambda: _begin(trainer, data))
-        return folder.path, _train(trainer, record)
+        return _train(trainer, ranks.from_main(lambda: _begin(trainer, located, graphed=graph is not None)))
+
+
+def _mention_older_run(located: Located) -> None:
+    """A default that has changed must not make an unfinished run look lost."""
+    for key in located.settings.keys() & IMPLIED_BY_OLDER_RUNS.keys() if not located.folder.path.exists() else ():
+        others = {name: value for name, value in located.settings.items() if name != key}
+        older = located.folder.path.with_name(run_name(others))
+        if (older / "checkpoint.pt").exists() and not (older / "result.json").exists():
+            log.info("This is a new run. To resume %s, add %s=%s.", older, key, IMPLIED_BY_OLDER_RUNS[key])
 
 
 def _claim(folder: RunFolder, config: Config, stack: ExitStack) -> Result | None:
@@ -65,40 +78,48 @@ def _started_by_this_job(folder: RunFolder) -> bool:
     """A requeued job repeats its command line, and must not throw its own work away."""
     if not int(os.environ.get("SLURM_RESTART_COUNT", 0)):
         return False
-    record = folder.read("run.json")
+    record = folder.read_if_whole("run.json")
     return record is not None and record["slurm_job"] == os.environ.get("SLURM_JOB_ID")
 
 
-def _begin(trainer: Trainer, data: ImageData) -> dict[str, Any]:
+def _begin(trainer: Trainer, located: Located, graphed: bool) -> dict[str, Any]:
     """Write what is known before the first step, and return the content of `run.json`."""
-    config, folder, runtime = trainer.config, trainer.folder, trainer.runtime
-    earlier = folder.read("run.json") or {}
-    # A stretch that never reached a checkpoint left nothing in the weights.
-    stretches = [old for old in earlier.get("provenance", {}).get("stretches", []) if old["first_step"] < trainer.step]
-    if trainer.step < trainer.total_steps or not stretches:
-        stretches.append(provenance.stretch(runtime, trainer.step))
-    sizes = {"train": len(data.train), "test": len(data.test), "skipped": data.skipped, "partial": data.partial}
-    latest = {name: stretches[-1][name] for name in ("commit", "versions", "hardware", "precision")}
+    config, folder, runtime, data = trainer.config, trainer.folder, trainer.runtime, located.data
+    earlier = folder.read_if_whole("run.json") or {}
+    if trainer.step and not earlier:
+        log.warning("run.json is damaged or missing. The training is kept, but not where its first steps ran.")
+    # A segment that never reached a checkpoint left nothing in the weights.
+    segments = [old for old in earlier.get("provenance", {}).get("stretches", []) if old["first_step"] < trainer.step]
+    if trainer.step < trainer.total_steps or not segments:
+        segments.append(provenance.segment(config, runtime, trainer.step, graphed))
+    read = {"fingerprint": data.fingerprint, "checksum": located.checksum, "train": len(data.train)}
+    read |= {"test": len(data.test), "skipped": data.skipped, "partial": data.partial}
+    latest = {name: segments[-1][name] for name in ("commit", "versions", "hardware", "precision")}
     record: dict[str, Any] = {
         "id": earlier.get("id") or f"{folder.path.name[-10:]}{secrets.token_hex(3)}",
         "slurm_job": earlier.get("slurm_job", os.environ.get("SLURM_JOB_ID")),
         "protocol": config.protocol,
         "synthetic": config.dataset.synthetic,
         "total_steps": trainer.total_steps,
-        "settings": identity(config, data.fingerprint),
-        "provenance": latest | {"data": {"fingerprint": data.fingerprint} | sizes, "stretches": stretches},
+        "settings": located.settings,
+        "provenance": latest | {"data": read, "stretches": segments},
     }
-    folder.path.mkdir(exist_ok=True)
-    (folder.path / "result.json").unlink(missing_ok=True)  # That of a failed attempt.
+    with writing(folder.path):
+        folder.path.mkdir(exist_ok=True)
+        (folder.path / "result.json").unlink(missing_ok=True)  # That of a failed attempt.
     folder.write("run.json", record)
-    folder.write_config(asdict(config))
+    folder.write_config(as_tree(config))
     folder.write_lines("metrics.jsonl", trainer.history)
+    if trainer.task.outputs:
+        folder.write("model.json", describe_model(config, data, *trainer.task.outputs))
+    if config.model["frozen"]:
+        features.keep_backbone(config, partial(assembly.build_model, config, 0), folder.path)
 
     verb = f"Resuming at step {trainer.step} of" if trainer.step else "Starting"
-    where = f"{runtime.world_size} x {latest['hardware']}, {runtime.precision}"
+    where = f"{runtime.world_size} x {latest['hardware']}, {runtime.precision}" + ", as a CUDA graph" * graphed
     log.info("%s %d steps on %s, in %s", verb, trainer.total_steps, where, folder.path)
     tags = [config.protocol, *(["synthetic"] if config.dataset.synthetic else [])]
-    trainer.tracker.start(config.wandb, folder.path, record["id"], asdict(config), tags)
+    trainer.tracker.start(config.wandb, folder.path, record["id"], as_tree(config), tags)
     return record
 
 
@@ -119,7 +140,7 @@ def _train(trainer: Trainer, record: dict[str, Any]) -> Result:
 
 
 def _draw(trainer: Trainer) -> None:
-    if trainer.runtime.is_main:
+    if trainer.runtime.is_main and trainer.config.trainer.plots:
         for name, figure in trainer.task.figures().items():
             if trainer.config.dataset.synthetic:
                 figure.suptitle("synthetic data", fontsize=9)
@@ -128,21 +149,26 @@ def _draw(trainer: Trainer) -> None:
 
 
 def _conclude(trainer: Trainer, record: dict[str, Any], status: str, error: str | None = None) -> Result:
-    last = trainer.history[-1] if status == "finished" else {}
+    last = trainer.final_record if status == "finished" else {}
     result = {
+        "format": FORMAT,
         "status": status,
         "error": error,
         "protocol": record["protocol"],
         "synthetic": record["synthetic"],
         "metrics": {name: value for name, value in last.items() if name not in NOT_METRICS},
         "train_loss": last.get("train_loss"),
+        "epoch": last.get("epoch"),
         "steps": trainer.step,
         "steps_per_second": trainer.step / trainer.train_seconds if trainer.train_seconds else None,
         "provenance": record["provenance"],
     }
-    summary = {name: result[name] for name in ("status", "protocol", "synthetic", "steps_per_second")}
-    trainer.tracker.finish(summary | result["metrics"], failed=status != "finished")
+    # The result comes first: W&B may take its time, or never answer.
     if trainer.runtime.is_main:
         trainer.draw_curves()
         trainer.folder.write("result.json", result)
+    summary = {name: result[name] for name in ("status", "protocol", "synthetic", "steps_per_second")}
+    with suppress(UserError):  # A wrong name is why the run failed.
+        summary["objective"] = objective_of_result(trainer.config.objective, result)
+    trainer.tracker.finish(summary | result["metrics"], failed=status != "finished")
     return result

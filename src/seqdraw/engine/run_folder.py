@@ -3,18 +3,20 @@
 import errno
 import json
 import pickle
+import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
 import yaml
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from seqdraw.errors import UserError
-from seqdraw.files import FORMAT, atomic_write, read_text, write_json, write_text
+from seqdraw.files import FORMAT, atomic_write, read_text, write_json, write_text, writing
+from seqdraw.locks import lock
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -23,6 +25,15 @@ FINAL = ("finished", "diverged")
 # The other keys of a line of metrics.jsonl.
 NOT_METRICS = ("epoch", "step", "lr", "train_loss")
 _AFRESH = "Restore it, or add rerun=true to set the folder aside and start afresh."
+_UNREADABLE = (
+    *(pickle.UnpicklingError, zipfile.BadZipFile, RuntimeError, EOFError),
+    *(OSError, LookupError, TypeError, ValueError),
+)
+_REQUIRED = {"run.json": {"id", "provenance"}, "result.json": {"status", "metrics", "provenance"}}
+
+
+class Damaged(UserError):
+    pass
 
 
 class RunFolder:
@@ -32,44 +43,50 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The system drops the lock when its process dies. It lies outside the folder, which may move."""
-        locks = self.path.parent / ".locks"
-        try:
-            locks.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise UserError(f"Cannot write to {self.path.parent} ({error.strerror}). Set out_dir elsewhere.") from None
-        lock = FileLock(locks / f"{self.path.name}.lock")
-        try:
-            lock.acquire(timeout=1)
-        except Timeout:
-            raise UserError(
-                f"Another process is running {self.path}. Wait for it or stop it, or use another seed or tag."
-            ) from None
-        try:
+        """It lies outside the folder, which may move."""
+        path = self.path.parent / ".locks" / f"{self.path.name}.lock"
+        with ExitStack() as stack:
+            try:
+                with writing(path.parent):
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    stack.enter_context(lock(path, timeout=1))
+            except Timeout:
+                raise UserError(
+                    f"Another process is running {self.path}. Wait for it or stop it, or use another seed or tag."
+                ) from None
             yield
-        finally:
-            lock.release()
 
     def set_aside(self) -> Path:
-        shelf = self.path.parent / ".replaced"
-        shelf.mkdir(exist_ok=True)
-        places = (shelf / f"{self.path.name}.{number}" for number in count(1))
+        replaced = self.path.parent / ".replaced"
+        replaced.mkdir(exist_ok=True)
+        places = (replaced / f"{self.path.name}.{number}" for number in count(1))
         return self.path.rename(next(place for place in places if not place.exists()))
 
     def read(self, name: str) -> dict[str, Any] | None:
-        """`run.json` or `result.json`, if it is there."""
+        """One of the JSON files, if it is there."""
         path = self.path / name
         try:
             record = json.loads(read_text(path))
             self._check_format(record, path)
+            if not record.keys() >= _REQUIRED.get(name, set()):
+                raise KeyError(name)
         except FileNotFoundError:
             return None
         except (json.JSONDecodeError, KeyError, TypeError):
-            raise UserError(f"{path} is damaged. {_AFRESH}") from None
+            raise Damaged(f"{path} is damaged. {_AFRESH}") from None
         return record
 
+    def read_if_whole(self, name: str) -> dict[str, Any] | None:
+        """A damaged record can be written again from the checkpoint, so the training is not lost with it."""
+        try:
+            return self.read(name)
+        except Damaged:
+            if not self.checkpoint.exists():
+                raise
+            return None
+
     def final_result(self) -> dict[str, Any] | None:
-        result = self.read("result.json")
+        result = self.read_if_whole("result.json")
         return result if result and result.get("status") in FINAL else None
 
     def write(self, name: str, record: dict[str, Any]) -> None:
@@ -108,12 +125,16 @@ class RunFolder:
         if not self.checkpoint.exists():
             return None
         try:
+            with zipfile.ZipFile(self.checkpoint) as archive:
+                # torch stores checksums but does not read them. A look at the progress need not either.
+                if not mmap and archive.testzip():
+                    raise zipfile.BadZipFile
             state = torch.load(self.checkpoint, map_location="cpu", weights_only=True, mmap=mmap)
             self._check_format(state, self.checkpoint)
         except UserError:
             raise
-        except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError, TypeError, ValueError):
-            raise UserError(f"{self.checkpoint} is damaged, or holds more than tensors. {_AFRESH}") from None
+        except _UNREADABLE:
+            raise Damaged(f"{self.checkpoint} is damaged, or holds more than tensors. {_AFRESH}") from None
         return state
 
     @staticmethod

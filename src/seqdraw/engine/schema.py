@@ -1,6 +1,6 @@
 """The keys of a config and their types. Their values, and what they mean, are in `configs/`."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from omegaconf import MISSING
@@ -13,7 +13,7 @@ class DatasetConfig:
     num_classes: int | None = MISSING
     has_superclasses: bool = MISSING
     synthetic: bool = MISSING
-    tasks: list[str] = MISSING
+    tasks: list[str] | None = MISSING
     image_size: int = MISSING
     mean: list[float] = MISSING
     std: list[float] = MISSING
@@ -24,6 +24,8 @@ class DatasetConfig:
     val_whole_classes: bool = MISSING
     split_seed: int = MISSING
     skip_broken: bool = MISSING
+    # The group's other keys, which go to its reader.
+    arguments: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass
@@ -33,11 +35,11 @@ class NoiseConfig:
 
 
 @dataclass
-class ScheduleConfig:
-    length: float = MISSING
-    warmup: float = MISSING
-    milestones: list[float] = MISSING
-    factor: float = MISSING
+class AugmentConfig:
+    name: str = MISSING
+    crop_and_flip: bool = MISSING
+    image: Any = MISSING
+    batch: Any = MISSING
 
 
 @dataclass
@@ -45,11 +47,14 @@ class TrainerConfig:
     epochs: int = MISSING
     batch_size: int = MISSING
     eval_every: int = MISSING
+    patience: int | None = MISSING
     device: str = MISSING
     precision: str = MISSING
     compile: bool = MISSING
+    graph: str = MISSING
     workers: int | None = MISSING
     checkpoint_minutes: float = MISSING
+    plots: bool = MISSING
 
 
 @dataclass
@@ -75,10 +80,11 @@ class Config:
     dry_run: bool = MISSING
     fetch: bool = MISSING
     protocol: str = MISSING
+    objective: str | None = MISSING
     runs_per_gpu: int = MISSING
     dataset: DatasetConfig = field(default_factory=DatasetConfig)
     noise: NoiseConfig = field(default_factory=NoiseConfig)
-    schedule: ScheduleConfig = field(default_factory=ScheduleConfig)
+    augment: AugmentConfig = field(default_factory=AugmentConfig)
     trainer: TrainerConfig = field(default_factory=TrainerConfig)
     wandb: WandbConfig = field(default_factory=WandbConfig)
     task: Any = MISSING
@@ -86,4 +92,11 @@ class Config:
     loss: Any = MISSING
     sampler: Any = MISSING
     optimizer: Any = MISSING
-    paper: Any = MISSING
+    schedule: Any = MISSING
+
+
+def as_tree(config: Config) -> dict[str, Any]:
+    """The keys as users write them."""
+    tree = asdict(config)
+    tree["dataset"] |= tree["dataset"].pop("arguments")
+    return tree

@@ -1,4 +1,7 @@
-"""Networks. A builder takes `outputs` and `image_size` and returns a module with that many outputs."""
+"""Networks. A builder takes `outputs` and `image_size` and returns a module with that many outputs.
+
+With 0 outputs it returns the pooled features, as timm does.
+"""
 
 from seqdraw.models.backbones import timm_model
 from seqdraw.models.embedder import Embedder

@@ -10,6 +10,7 @@ from seqdraw.errors import UserError, check_choice
 from seqdraw.models.weights import is_weights_file, load_weights
 
 _LARGEST_SMALL_IMAGE = 64
+IMAGENET_STATISTICS = ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
 
 
 def timm_model(name: str, outputs: int, image_size: int, weights: str | None = None, stem: str = "auto") -> nn.Module:
@@ -22,9 +23,8 @@ def timm_model(name: str, outputs: int, image_size: int, weights: str | None = N
     from timm.models.resnet import ResNet
 
     check_choice("model.stem", stem, ("auto", "cifar", "imagenet"))
-    name, _, named_tag = name.partition(".")
+    name, tag = _name_and_tag(name, weights)
     file = weights if weights and is_weights_file(weights) else None
-    tag = None if file else (named_tag or weights) if weights in (None, "default") else weights
     if not timm.is_model(name):
         close = ", ".join(difflib.get_close_matches(name, timm.list_models())) or "a name from timm.list_models()"
         raise UserError(f"timm has no model {name!r}. Set model.name to {close}.")
@@ -59,3 +59,23 @@ def timm_model(name: str, outputs: int, image_size: int, weights: str | None = N
     if file:
         load_weights(model, file, head=model.pretrained_cfg.get("classifier") or ())
     return model
+
+
+def input_statistics(name: str, weights: str | None) -> tuple[list[float], list[float]]:
+    """The mean and the deviation that timm's pretrained weights expect. For any others, ImageNet's."""
+    name, tag = _name_and_tag(name, weights)
+    if tag:
+        import timm
+
+        if timm.list_pretrained(f"{name}.{'*' if tag == 'default' else tag}"):
+            published = timm.models.get_pretrained_cfg(name if tag == "default" else f"{name}.{tag}")
+            if published and len(published.mean) == len(published.std) == 3:
+                return list(published.mean), list(published.std)
+    return IMAGENET_STATISTICS
+
+
+def _name_and_tag(name: str, weights: str | None) -> tuple[str, str | None]:
+    name, _, named_tag = name.partition(".")
+    if weights in (None, "default"):
+        return name, named_tag or weights
+    return name, None if is_weights_file(weights) else weights

@@ -10,7 +10,7 @@ from seqdraw.models.weights import is_weights_file, load_weights
 
 def small_cnn(outputs: int, image_size: int = 32, width: int = 32, weights: str | None = None) -> nn.Module:
     """Four convolutions: 15 million multiply-adds for a 32-pixel image at the default width."""
-    check_count("model.width", width)
+    check_count("model.width", width, maximum=1024)
     if weights and not is_weights_file(weights):
         raise UserError(f"small_cnn has no pretrained weights {weights!r}. Use model.weights=null or a file.")
     layers: list[nn.Module] = []
@@ -19,7 +19,8 @@ def small_cnn(outputs: int, image_size: int = 32, width: int = 32, weights: str 
         if stage < 3:  # Pooling first leaves a quarter of the pixels to normalise.
             layers.append(nn.MaxPool2d(2, ceil_mode=True))
         layers += [nn.BatchNorm2d(channels[1]), nn.ReLU(inplace=True)]
-    model = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8 * width, outputs))
+    head = nn.Linear(8 * width, outputs) if outputs else nn.Identity()
+    model = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), head)
     if weights:
         load_weights(model, weights, head=str(len(model) - 1))
     return model

@@ -1,16 +1,12 @@
-"""Pictures of a retrieval run."""
-
-from typing import Any
+"""The picture of a retrieval run."""
 
 import numpy as np
 import torch
-from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from torch import Tensor
 
 from seqdraw.data.loaders import Loader
-from seqdraw.samplers.asr.histogram import FARTHEST, NEAREST
 
 _QUERIES, _NEIGHBOURS = 8, 6
 _RIGHT, _WRONG = "#0072b2", "#e69f00"
@@ -38,29 +34,4 @@ def neighbours(test: Loader, embeddings: Tensor) -> Figure:
     axes.set(xlim=(-0.1, columns + 0.25), ylim=(rows, -0.1))
     axes.set_title("Test queries and their nearest neighbours (blue: same class)", fontsize=10)
     axes.set_axis_off()
-    return figure
-
-
-def sampling(history: list[dict[str, Any]]) -> Figure:
-    figure = Figure(figsize=(10, 3.6), layout="constrained")
-    panels = {"histogram": "Sampling distribution h", "drawn": "Negatives drawn since the last update"}
-    for axes, (name, title) in zip(figure.subplots(1, 2, sharey=True), panels.items(), strict=True):
-        counts = np.array([record[name] for record in history])
-        shares = counts / counts.sum(1, keepdims=True).clip(min=1e-12)
-        extent = (0.5, len(history) + 0.5, NEAREST, FARTHEST)
-        image = axes.imshow(
-            shares.T, norm=PowerNorm(0.5, 0), interpolation="nearest", origin="lower", aspect="auto", extent=extent
-        )
-        axes.set(title=title, xlabel="policy update", ylabel="anchor-negative distance")
-        figure.colorbar(image, label="share")
-    return figure
-
-
-def reward(history: list[dict[str, Any]]) -> Figure:
-    figure = Figure(figsize=(10, 3), layout="constrained")
-    panels = {"reward": "Reward", "score": "Validation score", "entropy": "Policy entropy per bin (nats)"}
-    for axes, (name, title) in zip(figure.subplots(1, 3), panels.items(), strict=True):
-        axes.plot(range(1, len(history) + 1), [record[name] for record in history], marker=".")
-        axes.set(title=title, xlabel="policy update")
-        axes.grid(alpha=0.3)
     return figure

@@ -1,7 +1,8 @@
 """Metric learning with a sampler, on one device."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,20 @@ import torch
 from torch import Tensor, nn
 
 from seqdraw.data.batching import BalancedBatches, in_batches
-from seqdraw.data.loaders import Batch, Batches, Loader, augmentation_keys
-from seqdraw.errors import Diverged
+from seqdraw.data.images import ImageData
+from seqdraw.data.loaders import Inputs, Loader, augmentation_keys
+from seqdraw.errors import Diverged, UserError, check_count
 from seqdraw.metrics import retrieval_metrics
-from seqdraw.samplers import ASRSampler, TripletSampler
-from seqdraw.streams import stream
+from seqdraw.models import Embedder
+from seqdraw.samplers import TripletSampler
+from seqdraw.streams import derive_seed, stream
+from seqdraw.tasks.ingredients import Ingredients
 from seqdraw.tasks.runtime import Runtime
+from seqdraw.tasks.selection import enough_to_validate, for_retrieval
+from seqdraw.tasks.task import Task, TaskBuilder, off_device
 
 
-class Retrieval:
+class Retrieval(Task):
     """Gradients see only `train`, and the sampler's policy only `validation`."""
 
     evaluates_untrained = True
@@ -44,14 +50,15 @@ class Retrieval:
         self.steps_per_epoch = self._batches.steps
         self._embed, self._loss = runtime.for_training(self.model), runtime.for_training(loss)
         self._test_embeddings: Tensor | None = None
+        self.uncapturable = off_device(train)
 
-    def batches(self, epoch: int, start: int) -> Batches:
+    def batches(self, epoch: int, start: int) -> Generator[Inputs, None, None]:
         batches = self._batches.epoch(stream(self.seed, "order", epoch))
         keys = augmentation_keys(batches, stream(self.seed, "augmentation", epoch))
-        return self.train.batches(batches[start:], keys[start:])
+        return self.train.inputs(batches[start:], keys[start:])
 
-    def loss(self, batch: Batch) -> Tensor:
-        images, labels = batch
+    def loss(self, batch: Inputs) -> Tensor:
+        images, labels = self.train.load(batch)
         if not self.model.training:
             self.model.train()
         with self.runtime.autocast():
@@ -60,19 +67,19 @@ class Retrieval:
         return self._loss(embeddings, labels, (anchors, positives, negatives), valid)
 
     def after_step(self, steps_done: int, total_steps: int) -> dict[str, Any] | None:
-        if not isinstance(self.sampler, ASRSampler) or steps_done % self.sampler.interval:
-            return None
-        assert self.validation is not None
-        record = self.sampler.update(*self._embeddings(self.validation), progress=steps_done / total_steps)
-        return {f"asr/{name}": value for name, value in record.items() if name != "reading"}
+        return self.sampler.after_step(steps_done, total_steps, self._held_out)
+
+    def _held_out(self) -> tuple[Tensor, Tensor]:
+        assert self.validation is not None, "the sampler did not set needs_validation"
+        return self._embeddings(self.validation)
 
     def evaluate(self) -> dict[str, float]:
         self._test_embeddings, labels = self._embeddings(self.test)
         metrics = retrieval_metrics(self._test_embeddings, labels, self.ks)
         if self.validation is not None:
-            held_out = retrieval_metrics(*self._embeddings(self.validation), ks=[1])
+            held_out = retrieval_metrics(*self._held_out(), ks=[1])
             metrics |= {f"val_{name}": value for name, value in held_out.items()}
-        return metrics
+        return metrics | self.sampler.summary()
 
     @torch.no_grad()
     def _embeddings(self, loader: Loader) -> tuple[Tensor, Tensor]:
@@ -87,8 +94,63 @@ class Retrieval:
     def figures(self) -> dict[str, Any]:
         from seqdraw.tasks import pictures
 
+        if self.test.holds_features:
+            return self.sampler.figures()
         embeddings = self._embeddings(self.test)[0] if self._test_embeddings is None else self._test_embeddings
-        figures = {"neighbours": pictures.neighbours(self.test, embeddings)}
-        if isinstance(self.sampler, ASRSampler) and (history := self.sampler.history):
-            figures |= {"sampling": pictures.sampling(history), "reward": pictures.reward(history)}
-        return figures
+        return {"neighbours": pictures.neighbours(self.test, embeddings)} | self.sampler.figures()
+
+
+@dataclass(frozen=True)
+class RetrievalBuilder(TaskBuilder):
+    dimensions: int
+    images_per_class: int
+    freeze_batch_norm: bool
+    recall_ks: list[int]
+
+    def check(self, given: Ingredients) -> None:
+        loss = f"loss={given.names['loss']}"
+        if given.devices > 1:
+            raise UserError(
+                f"Retrieval trains on one device, as in its paper, not on {given.devices}. Start one process per run."
+            )
+        if given.sampler is None:
+            raise UserError(f"{loss} needs a sampler. Use sampler=semihard or sampler=asr_ppo.")
+        if given.noise_rate:
+            raise UserError(f"Label noise is for classification, and {loss} is not. Use noise=none.")
+        if given.batch_transform:
+            raise UserError(f"augment={given.names['augment']} mixes labels, which {loss} needs whole. Drop it.")
+        check_count("task.dimensions", self.dimensions, 2, 65_536)
+        check_count("task.images_per_class", self.images_per_class, 2)
+        check_count("trainer.batch_size", given.batch_size, 2 * self.images_per_class)
+        if not isinstance(self.recall_ks, list):
+            raise UserError("task.recall_ks is not a list. Write it as task.recall_ks=[1,2,4,8].")
+        for k in self.recall_ks:
+            check_count("task.recall_ks entry", k)
+        if given.sampler().needs_validation and not given.subset.val_fraction:
+            raise UserError(f"sampler={given.names['sampler']} needs validation images. Use dataset.val_fraction=0.15.")
+
+    def count_steps(self, given: Ingredients, data: ImageData) -> int:
+        return BalancedBatches(for_retrieval(given, data).train.labels, given.batch_size, self.images_per_class).steps
+
+    def build(self, given: Ingredients, data: ImageData, runtime: Runtime) -> Retrieval:
+        assert given.sampler is not None
+        train, validation, test, classes = for_retrieval(given, data)
+        sampler = given.sampler(seed=derive_seed(given.seed, "policy"))
+        if sampler.needs_validation:
+            enough_to_validate(validation)
+        # Batch norm that starts from scratch has no statistics worth keeping.
+        task = Retrieval(
+            Embedder(given.model(self.dimensions, train), self.freeze_batch_norm and given.pretrained),
+            given.loss(num_classes=classes),
+            sampler,
+            given.loader(train),
+            given.loader(validation, keep_decoded=True) if validation else None,
+            given.loader(test),
+            given.batch_size,
+            self.images_per_class,
+            self.recall_ks,
+            given.seed,
+            runtime,
+        )
+        task.outputs = (self.dimensions, "embedding")
+        return task

@@ -1,3 +1,0 @@
-# @package _global_
-# The task's defaults are the paper's.
-paper: {}

@@ -1,4 +1,0 @@
-# @package _global_
-# Sized for about a minute on two cores.
-trainer:
-  epochs: 8

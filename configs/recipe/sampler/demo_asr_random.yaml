@@ -1,3 +1,0 @@
-# @package sampler
-# The demo has few steps.
-interval: 5

@@ -1,3 +1,0 @@
-# @package sampler
-# PADS's value for SOP.
-interval: 60

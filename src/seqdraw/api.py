@@ -1,0 +1,32 @@
+"""seqdraw from a notebook or a program."""
+
+from pathlib import Path
+from typing import Any
+
+from seqdraw.cli.console import start_logging
+from seqdraw.cli.job import Job, RunFailed
+from seqdraw.cli.train import run_command
+from seqdraw.engine.stored import StoredRun, TrainedModel
+from seqdraw.report import load_runs
+
+__all__ = ["RunFailed", "TrainedModel", "load", "load_runs", "train"]
+
+
+def train(*arguments: str) -> Any:
+    """Takes `train.py`'s arguments, and returns the run's `result.json` as a dict, plus its "folder".
+
+    A sweep (`-m`) or an experiment of several runs returns a list of those. A bad command raises ValueError,
+    and a run that fails `RunFailed`.
+    """
+    start_logging()
+    run_command(arguments, job := Job())
+    results = [result | {"folder": str(folder)} for folder, result in job.results.items()]
+    return results[0] if len(results) == 1 and not {"-m", "--multirun"} & set(arguments) else results
+
+
+def load(run: str | Path, config_dir: str | Path | None = None) -> TrainedModel:
+    """A finished run's network on the CPU, in eval mode, with `.classes` and `.preprocess(pil_image)`.
+
+    `config_dir` is your folder of options, if the run's model is one of them.
+    """
+    return StoredRun(Path(run), Path(config_dir) if config_dir else None).model()

@@ -1,0 +1,42 @@
+"""The seconds per step that the device check measured, kept for dry runs."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from seqdraw.engine.identity import settings
+from seqdraw.engine.schema import Config
+from seqdraw.files import read_text, write_json, writing
+
+_FILE = "timings.json"
+# What the time of a step depends on.
+NETWORK_KEYS = ("task.name", "model.", "dataset.image_size", "trainer.batch_size", "optimizer.name")
+METHOD_KEYS = ("loss.", "sampler.name", "sampler.interval")
+
+
+@dataclass
+class Timings:
+    device: str = ""
+    seconds: dict[str, float] = field(default_factory=dict)
+
+    def hours(self, config: Config, steps: int) -> float | None:
+        seconds = self.seconds.get(recipe_key(config))
+        return None if seconds is None else steps * seconds / 3600
+
+
+def recipe_key(config: Config, prefixes: tuple[str, ...] = (*NETWORK_KEYS, *METHOD_KEYS)) -> str:
+    return json.dumps({key: value for key, value in settings(config).items() if key.startswith(prefixes)})
+
+
+def load(cache_dir: str) -> Timings:
+    try:
+        return Timings(**json.loads(read_text(Path(cache_dir).expanduser() / _FILE)))
+    except (OSError, ValueError, TypeError):  # It is only a cache.
+        return Timings()
+
+
+def save(timings: Timings, cache_dir: str) -> None:
+    path = Path(cache_dir).expanduser() / _FILE
+    with writing(path, "cache_dir"):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    write_json(path, asdict(timings), "cache_dir")
