@@ -28,6 +28,7 @@ protocols:
         dataset.image_size: 96
         dataset.mean: null
         dataset.std: null
+        trainer.precision: fp32 # a head is too small to gain from less
       model.head_width: 512
       dataset.fraction: 0.4
       optimizer.weight_decay: 5.0e-4

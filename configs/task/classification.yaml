@@ -11,6 +11,7 @@ task:
       model.head_width: 512
       dataset.mean: null
       dataset.std: null
+      trainer.precision: fp32 # a head is too small to gain from less
       trainer.epochs: 30
 trainer:
   epochs: 200

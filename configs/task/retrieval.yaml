@@ -27,6 +27,7 @@ task:
       model.frozen: true
       dataset.mean: null
       dataset.std: null
+      trainer.precision: fp32 # a head is too small to gain from less
       optimizer.lr: 1.0e-4
 model:
   weights: ${model.imagenet_weights}

@@ -23,11 +23,7 @@ def plan(composer: Composer, typed: Axes, devices: int = 1) -> list[PlannedRun]:
 
     A key that none has is added to all, and so is either read as a class's argument or refused.
     """
-    wanted = [cell | chosen for chosen in points(typed) for cell in _cells(composer, chosen)]
-    wanted = list({json.dumps(point, sort_keys=True): point for point in wanted}.values())
-    check_size(len(wanted), typed or {"the experiment": []})
-    if not wanted:
-        raise UserError("The sweep is empty. Check its ranges.")
+    wanted = expand(composer, typed)
     composed = [composer.compose(point) for point in wanted]
     used = {key for _, applied in composed for key in applied}
     # A grid's key may be for options that the command has narrowed away.
@@ -47,6 +43,16 @@ def plan(composer: Composer, typed: Axes, devices: int = 1) -> list[PlannedRun]:
                 *(key, typed[key][0]),
             )
     return list(runs.values())
+
+
+def expand(composer: Composer, typed: Axes) -> list[Point]:
+    """The overrides of each run, before anything is composed."""
+    wanted = [cell | chosen for chosen in points(typed) for cell in _cells(composer, chosen)]
+    wanted = list({json.dumps(point, sort_keys=True): point for point in wanted}.values())
+    check_size(len(wanted), typed or {"the experiment": []})
+    if not wanted:
+        raise UserError("The sweep is empty. Check its ranges.")
+    return wanted
 
 
 def _cells(composer: Composer, chosen: Point) -> list[Point]:

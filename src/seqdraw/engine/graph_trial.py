@@ -71,12 +71,12 @@ def remembered_trial(config: Config, runtime: Runtime) -> str | None:
     with writing(passed, "cache_dir"):
         passed.parent.mkdir(parents=True, exist_ok=True)
         with lock(passed.with_suffix(".lock")):
-            if not (failure := None if passed.exists() else _trial_in_child(config, runtime)):
+            if not (failure := None if passed.exists() else trial_in_child(config, runtime)):
                 passed.touch()
     return failure
 
 
-def _trial_in_child(config: Config, runtime: Runtime) -> str | None:
+def trial_in_child(config: Config, runtime: Runtime) -> str | None:
     log.info("Trying the step as a CUDA graph, once for this GPU and these settings.")
     request = json.dumps({"config": as_tree(config), "device": str(runtime.device), "precision": runtime.precision})
     try:
@@ -99,7 +99,7 @@ def _trial_in_child(config: Config, runtime: Runtime) -> str | None:
 
 def mismatch(config: Config, data: ImageData, runtime: Runtime, graph: Graph) -> str | None:
     """Takes each step twice from one state, eagerly and through `graph`, across the end of an epoch."""
-    eager, graphed = steppers = [_stepper(config, data, runtime, used) for used in (None, graph)]
+    eager, graphed = steppers = [new_stepper(config, data, runtime, used) for used in (None, graph)]
     eager.fixed = None
     steps = WARM_UP_STEPS + 2 * _REPLAYS
     with ExitStack() as stack:
@@ -122,10 +122,12 @@ def mismatch(config: Config, data: ImageData, runtime: Runtime, graph: Graph) ->
     return None if graphed.fixed and graphed.fixed.replays else "no step was replayed"
 
 
-def _stepper(config: Config, data: ImageData, runtime: Runtime, graph: Graph | None) -> Stepper:
+def new_stepper(
+    config: Config, data: ImageData, runtime: Runtime, graph: Graph | None, total_steps: int = 100_000
+) -> Stepper:
+    """By default at the start of a long run, whose warm-up has gentle rates."""
     task = assembly.build_task(config, data, runtime)
-    # A long run's first steps, at the gentle rates of its warm-up, whatever this run's length.
-    optimization = assembly.optimization_of(config, task.parts, 100_000, runtime)
+    optimization = assembly.optimization_of(config, task.parts, total_steps, runtime)
     return Stepper(task, optimization, runtime, config.seed, graph)
 
 

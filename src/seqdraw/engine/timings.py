@@ -11,7 +11,8 @@ from seqdraw.files import read_text, write_json, writing
 _FILE = "timings.json"
 # What the time of a step depends on.
 NETWORK_KEYS = ("task.name", "model.", "dataset.image_size", "trainer.batch_size", "optimizer.name")
-METHOD_KEYS = ("loss.", "sampler.name", "sampler.interval")
+METHOD_KEYS = ("loss.", "sampler.name")
+_FREE_OF_COST = ("loss.temperature", "loss.q", "loss.tau", "loss.alpha", "loss.inverse_temperature")
 
 
 @dataclass
@@ -25,7 +26,8 @@ class Timings:
 
 
 def recipe_key(config: Config, prefixes: tuple[str, ...] = (*NETWORK_KEYS, *METHOD_KEYS)) -> str:
-    return json.dumps({key: value for key, value in settings(config).items() if key.startswith(prefixes)})
+    named = settings(config)
+    return json.dumps({key: named[key] for key in named if key.startswith(prefixes) and key not in _FREE_OF_COST})
 
 
 def load(cache_dir: str) -> Timings:

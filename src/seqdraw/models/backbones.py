@@ -74,6 +74,14 @@ def input_statistics(name: str, weights: str | None) -> tuple[list[float], list[
     return IMAGENET_STATISTICS
 
 
+def is_downloaded(name: str, weights: str | None) -> bool:
+    """Whether a node without internet has these weights."""
+    from huggingface_hub import try_to_load_from_cache  # timm's own dependency.
+
+    name, tag = _name_and_tag(name, weights)
+    return not tag or isinstance(try_to_load_from_cache(f"timm/{name}.{tag}", "model.safetensors"), str)
+
+
 def _name_and_tag(name: str, weights: str | None) -> tuple[str, str | None]:
     name, _, named_tag = name.partition(".")
     if weights in (None, "default"):
