@@ -36,4 +36,9 @@ protocols:
       trainer.eval_every: 40
     retrieval:
       <<: *frozen
-      optimizer.lr: 1.0e-4
+      dataset.max_classes: 40 # scoring all 30,000 test images would take longer than the training
+      dataset.fraction: 0.2
+      optimizer.lr: 3.0e-4
+      trainer.epochs: 32
+      trainer.eval_every: 32
+      sampler.interval: 10

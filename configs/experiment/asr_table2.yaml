@@ -5,6 +5,9 @@ grids:
     loss: triplet
     sampler: asr_ppo
     sampler.init: [uniform_low, uniform_high, normal_low, normal_high, random, distance]
+features:
+  dataset: [cub, cifar100]
+  seed: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
 
 table:
   title: "ASR Table 2: the first distribution"

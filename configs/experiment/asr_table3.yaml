@@ -8,6 +8,9 @@ grids:
     seed: [0, 1, 2]
     loss: margin
     sampler: asr_ppo
+features:
+  dataset: [cub, cifar100]
+  seed: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
 
 table:
   title: "ASR Table 3: samplers"

@@ -1,0 +1,16 @@
+# Ours: is there a setting in which the policy beats both controls? On seeds that no test uses.
+grids:
+  - dataset: cub
+    seed: [100, 101, 102, 103, 104]
+    loss: triplet
+    sampler: asr_ppo
+    sampler.init: [normal_low, random]
+    sampler.learning_rate: [1.0e-3, 1.0e-2]
+    sampler.reward: [normalized, sign]
+  - dataset: cub
+    seed: [100, 101, 102, 103, 104]
+    loss: triplet
+    sampler: [asr_frozen, asr_random]
+    sampler.init: [normal_low, random]
+features:
+  trainer.eval_every: 40

@@ -1,0 +1,18 @@
+# @package _global_
+# Ours: for pretrained weights and a few thousand images.
+defaults:
+  - override /optimizer: adamw
+  - override /schedule: cosine
+
+model:
+  weights: ${model.imagenet_weights}
+dataset:
+  mean: null
+  std: null
+tuned:
+  adamw: {lr: 5.0e-4}
+  adam: {lr: 5.0e-4}
+  sgd: {lr: 1.0e-2, weight_decay: 1.0e-4}
+trainer:
+  epochs: 15
+  batch_size: 32
