@@ -21,6 +21,7 @@ protocols:
       trainer.eval_every: 10
       sampler.interval: 15
   features:
+    # Chosen from cross-entropy's runs alone: see docs/results.md.
     classification:
       <<: &frozen
         model: resnet18
@@ -30,10 +31,10 @@ protocols:
         dataset.std: null
         trainer.precision: fp32 # a head is too small to gain from less
       model.head_width: 512
-      dataset.fraction: 0.4
+      dataset.fraction: 0.2
       optimizer.weight_decay: 5.0e-4
-      trainer.epochs: 40
-      trainer.eval_every: 40
+      trainer.epochs: 20
+      trainer.eval_every: 20
     retrieval:
       <<: *frozen
       dataset.max_classes: 40 # scoring all 30,000 test images would take longer than the training
