@@ -19,11 +19,23 @@ from seqdraw.metrics import (
 KS = (1, 2, 4, 100)
 
 
-def brute_force_recall(points, labels):
+def matches_by_rank(points, labels):
+    """Whether each neighbour is a classmate, for the queries that have one."""
     order = cdist(points, points).argsort(1, kind="stable")
     others = order[order != np.arange(len(points))[:, None]].reshape(len(points), -1)
     matches = labels.numpy()[others] == labels.numpy()[:, None]
-    return {f"recall@{k}": 100 * matches[:, :k].any(1).mean() for k in KS}
+    return matches[matches.any(1)]
+
+
+def brute_force_recall(points, labels):
+    matches = matches_by_rank(points, labels)
+    return {f"recall@{k}": 100 * matches[:, :k].any(1).sum() / max(len(matches), 1) for k in KS}
+
+
+def brute_force_precisions(points, labels):
+    rows = [row[: row.sum()] for row in matches_by_rank(points, labels)]
+    averages = [sum(row[: place + 1].mean() for place in row.nonzero()[0]) / len(row) for row in rows]
+    return [100 * sum(values) / max(len(rows), 1) for values in (averages, [row.mean() for row in rows])]
 
 
 def clustered(count, classes, dimensions=16):
@@ -31,10 +43,44 @@ def clustered(count, classes, dimensions=16):
     return torch.randn(classes, dimensions)[labels] + torch.randn(count, dimensions), labels
 
 
+@pytest.mark.filterwarnings("ignore:No image has a classmate")
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 2), st.integers(0, 4)), min_size=2, max_size=30))
-def test_recall_agrees_with_brute_force_among_duplicates_and_ties(rows):
+def test_rankings_agree_with_brute_force_among_duplicates_and_ties(rows):
     points, labels = torch.tensor(rows)[:, :2].float(), torch.tensor(rows)[:, 2]
-    assert recall_at(points, labels, KS) == pytest.approx(brute_force_recall(points, labels))
+    recalls, metrics = brute_force_recall(points, labels), retrieval_metrics(points, labels, KS)
+    assert recall_at(points, labels, KS) == pytest.approx(recalls)
+    assert {name: metrics[name] for name in recalls} == pytest.approx(recalls)
+    assert [metrics["map@r"], metrics["r_precision"]] == pytest.approx(brute_force_precisions(points, labels))
+
+
+def test_precisions_break_ties_by_index_over_several_blocks():
+    labels = torch.randint(1500, (3100,))
+    points = (torch.randint(12, (1500, 3))[labels] + torch.randint(2, (3100, 3))).float()
+    metrics = retrieval_metrics(points, labels)
+    assert [metrics["map@r"], metrics["r_precision"]] == pytest.approx(brute_force_precisions(points, labels))
+
+
+@pytest.mark.parametrize(("count", "classes"), [(200, 3), (300, 120), (3100, 1500)])
+def test_the_scores_equal_pytorch_metric_learnings(count, classes, device):
+    from pytorch_metric_learning.distances import LpDistance
+    from pytorch_metric_learning.utils.accuracy_calculator import AccuracyCalculator
+    from pytorch_metric_learning.utils.inference import CustomKNN
+
+    names = {"recall@1": "precision_at_1", "map@r": "mean_average_precision_at_r", "r_precision": "r_precision"}
+    points, labels = clustered(count, classes)
+    search = CustomKNN(LpDistance(normalize_embeddings=False))
+    peer = AccuracyCalculator(tuple(names.values()), k="max_bin_count", knn_func=search, device=torch.device("cpu"))
+    theirs, ours = peer.get_accuracy(points.double(), labels), retrieval_metrics(points.double().to(device), labels)
+    assert [ours[name] for name in names] == pytest.approx([100 * theirs[name] for name in names.values()])
+
+
+def test_an_image_with_no_classmate_is_a_neighbour_but_not_a_query():
+    # The loner at 6 stands between the two of class 1, and the one at 90 is near nobody.
+    points, labels = torch.tensor([[0.0], [1], [5], [6], [8], [90]]), torch.tensor([0, 0, 1, 2, 1, 3])
+    metrics = retrieval_metrics(points, labels, ks=(1, 2))
+    assert [metrics[name] for name in ("recall@1", "recall@2", "map@r", "r_precision")] == [50, 100, 50, 50]
+    with pytest.warns(UserWarning, match="No image has a classmate"):
+        assert recall_at(points, torch.arange(6), [1]) == {"recall@1": 0}
 
 
 def test_recall_agrees_with_brute_force_over_several_blocks(device):
@@ -68,7 +114,7 @@ def test_retrieval_metrics_are_seeded_and_leave_the_default_generator_alone():
     points, labels = clustered(300, 20)
     state = torch.get_rng_state()
     metrics = retrieval_metrics(points, labels)
-    assert list(metrics) == ["recall@1", "recall@2", "recall@4", "recall@8", "nmi", "f1"]
+    assert list(metrics) == ["recall@1", "recall@2", "recall@4", "recall@8", "nmi", "f1", "map@r", "r_precision"]
     assert metrics == retrieval_metrics(points.numpy(), labels.numpy()) != retrieval_metrics(points, labels, seed=1)
     assert torch.equal(state, torch.get_rng_state())
 

@@ -1,6 +1,6 @@
-"""Recall@k, NMI and F1 of a set of embeddings, by Euclidean distance."""
+"""Recall@k, MAP@R, R-precision, NMI and F1 of a set of embeddings, by Euclidean distance."""
 
-import math
+import warnings
 from collections.abc import Sequence
 
 import torch
@@ -8,56 +8,56 @@ from torch import Tensor
 
 from seqdraw.errors import UserError, check_count
 from seqdraw.metrics.clustering import kmeans, normalized_mutual_information, pairwise_f1
-from seqdraw.metrics.search import score_blocks
+from seqdraw.metrics.ranking import Ranking, rank_classmates
 
 
 @torch.no_grad()
 def retrieval_metrics(
     embeddings: Tensor, labels: Tensor, ks: Sequence[int] = (1, 2, 4, 8), seed: int = 0
 ) -> dict[str, float]:
-    """`recall@k` for each k, `nmi` and `f1`, in percent. `seed` picks the points that k-means starts from."""
-    points, labels = _checked(embeddings, labels)
-    starts = torch.randperm(len(points), generator=torch.Generator().manual_seed(seed))[: len(labels.unique())]
-    with torch.autocast(points.device.type, enabled=False):
-        clusters, _ = kmeans(points, points[starts.to(points.device)])
-    scores = {"nmi": normalized_mutual_information(labels, clusters), "f1": pairwise_f1(labels, clusters)}
-    return recall_at(embeddings, labels, ks) | scores
+    """`recall@k` for each k, `nmi`, `f1`, `map@r` and `r_precision` (Musgrave et al., 2020), in percent.
+
+    An image with no classmate is a neighbour, but not a query. `seed` picks the points that k-means starts from.
+    """
+    points, labels = checked_points(embeddings, labels)
+    queries = _ranked_queries(points, labels, ks, precisions=True)
+    at_r = {"map@r": _percent(queries.average_precision), "r_precision": _percent(queries.precision)}
+    return recalls(queries.first_match, ks) | clustering_scores(points, labels, seed) | at_r
 
 
 @torch.no_grad()
 def recall_at(embeddings: Tensor, labels: Tensor, ks: Sequence[int]) -> dict[str, float]:
     """The share of queries with their class among the k nearest others. Equal distances go by index."""
+    return recalls(_ranked_queries(*checked_points(embeddings, labels), ks, precisions=False).first_match, ks)
+
+
+def recalls(first_match: Tensor, ks: Sequence[int]) -> dict[str, float]:
+    return {f"recall@{k}": _percent(first_match < k) for k in ks}
+
+
+def clustering_scores(points: Tensor, labels: Tensor, seed: int = 0) -> dict[str, float]:
+    starts = torch.randperm(len(points), generator=torch.Generator().manual_seed(seed))[: len(labels.unique())]
+    with torch.autocast(points.device.type, enabled=False):
+        clusters, _ = kmeans(points, points[starts.to(points.device)])
+    return {"nmi": normalized_mutual_information(labels, clusters), "f1": pairwise_f1(labels, clusters)}
+
+
+def _ranked_queries(points: Tensor, labels: Tensor, ks: Sequence[int], precisions: bool) -> Ranking:
     for k in ks:
         check_count("k", k)
-    points, labels = _checked(embeddings, labels)
-    with torch.autocast(points.device.type, enabled=False):
-        ranks = _first_match_ranks(points, labels)
-    return {f"recall@{k}": 100 * int((ranks < k).sum()) / len(ranks) for k in ks}
+    ranking = rank_classmates(points, labels, precisions)
+    has_classmate = ranking.first_match.isfinite()
+    if not has_classmate.any():
+        warnings.warn("No image has a classmate, so every retrieval score is 0. Use two images a class.", stacklevel=2)
+    return Ranking(*(column[has_classmate] for column in ranking))
 
 
-def _first_match_ranks(points: Tensor, labels: Tensor) -> Tensor:
-    """How many images come before each query's nearest classmate. Counting needs no sort or top-k."""
-    labels, original = labels.sort(stable=True)
-    points = points[original]
-    first, stop = (torch.searchsorted(labels, labels, right=right).tolist() for right in (False, True))
-    ranks = points.new_empty(len(points))
-    for rows, scores in score_blocks(points, points):
-        scores.diagonal(rows.start).fill_(-math.inf)
-        # Sorted by label, all the classmates of a block's queries lie in one band of columns.
-        band = slice(first[rows.start], stop[rows.stop - 1])
-        classmates = labels[rows, None] == labels[band]
-        best, match = scores[:, band].where(classmates, -math.inf).max(1)
-        scores[:, band].masked_fill_(classmates, -math.inf)
-        signs = scores.sub_(best[:, None]).sign_()
-        balance, untied = signs.sum(1), signs.abs_().sum(1)
-        nearer = (untied + balance) / 2
-        if len(tied := (untied < len(points)).nonzero()[:, 0]):
-            nearer[tied] += ((signs[tied] == 0) & (original < original[band][match[tied], None])).sum(1)
-        ranks[rows] = nearer.where(best > -math.inf, math.inf)
-    return ranks
+def _percent(values: Tensor) -> float:
+    return 100 * float(values.cpu().double().sum()) / max(len(values), 1)
 
 
-def _checked(embeddings: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+def checked_points(embeddings: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """Finite, centred points in fp32 or fp64, and their labels on the same device."""
     points = torch.as_tensor(embeddings)
     labels = torch.as_tensor(labels, device=points.device).long()
     if points.ndim != 2 or labels.shape != points.shape[:1] or len(points) < 2:

@@ -34,3 +34,17 @@ def nearest(queries: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
         best[rows], within = groups[torch.arange(len(scores), device=scores.device), group].max(1)
         index[rows] = group * _GROUP + within
     return best, index.clamp_max_(len(keys) - 1)
+
+
+def best_scores(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """`scores.topk(count)` of each row."""
+    groups = scores.shape[1] // _GROUP
+    if groups < 4 * count:
+        return scores.topk(count, dim=1)
+    # The best lie in the groups with the highest maxima, or in the columns past the last group.
+    best_groups = scores[:, : groups * _GROUP].unflatten(1, (groups, _GROUP)).amax(2).topk(count, dim=1).indices
+    columns = torch.arange(scores.shape[1], device=scores.device)
+    grouped = (best_groups[:, :, None] * _GROUP + columns[:_GROUP]).flatten(1)
+    candidates = torch.cat([grouped, columns[groups * _GROUP :].expand(len(scores), -1)], dim=1)
+    values, places = scores.gather(1, candidates).topk(count, dim=1)
+    return values, candidates.gather(1, places)

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from seqdraw.metrics import retrieval_metrics
+from seqdraw.metrics.ranking import rank_classmates
+from seqdraw.metrics.retrieval import checked_points, clustering_scores, recalls
 from seqdraw.metrics.search import score_blocks
 from seqdraw.samplers.asr.histogram import BINS
 
@@ -16,8 +17,12 @@ FULL_STATE_SIZE = len(READINGS) * (RECENT + len(WINDOWS)) + BINS + 1
 @torch.no_grad()
 def take_reading(embeddings: Tensor, labels: Tensor) -> dict[str, float]:
     """Validation metrics from 0 to 1, and the mean distances within and between classes."""
-    reading = {name: value / 100 for name, value in retrieval_metrics(embeddings, labels).items()}
-    points, labels = embeddings.float(), labels.to(embeddings.device)
+    centred, labels = checked_points(embeddings, labels)
+    # An image with no classmate counts as a miss here. That scales every reading of a run alike.
+    first_match = rank_classmates(centred, labels, precisions=False).first_match
+    percentages = recalls(first_match, (1, 2, 4, 8)) | clustering_scores(centred, labels)
+    reading = {name: value / 100 for name, value in percentages.items()}
+    points = embeddings.float()
     within = everything = 0.0
     for rows, scores in score_blocks(points, points):
         distances = scores.mul_(-2).add_(points[rows].square().sum(1, keepdim=True)).clamp_min_(0).sqrt_()
