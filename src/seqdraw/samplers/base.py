@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 # Embeds the held-out images when called, and returns the embeddings and their labels.
 Validation = Callable[[], tuple[Tensor, Tensor]]
+# Rounding leaves two equal points this far apart at most, relative to their length.
+_SAME_POINT = 3e-3
 
 
 class Draw(NamedTuple):
@@ -30,43 +32,79 @@ class TripletSampler(nn.Module):
 
     same_class_negatives = False
     needs_validation = False
+    # Whether the rule is stated for unit vectors. Others are then normalised first.
+    on_unit_sphere = False
+    num_triplets = 0  # of the last call, as a miner reports it
 
     def log_weights(self, distances: Tensor, positive_distances: Tensor, candidates: Tensor, dimensions: int) -> Tensor:
-        """Unnormalised log-probabilities of the negatives, (batch, batch). Only `candidates` can be drawn."""
+        """Unnormalised log-probabilities of the negatives, a row for each anchor. Only `candidates` are drawn."""
         raise NotImplementedError
 
-    def forward(self, embeddings: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Anchors, positives and negatives: an `indices_tuple` for pytorch-metric-learning."""
-        anchors, positives, negatives, valid = self.draw(embeddings, labels)
-        return anchors[valid], positives[valid], negatives[valid]
+    def forward(
+        self, embeddings: Tensor, labels: Tensor, ref_emb: Tensor | None = None, ref_labels: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Anchors, positives and negatives: an `indices_tuple`, as from a miner of pytorch-metric-learning.
+
+        With `ref_emb` and `ref_labels`, such as a memory bank, positives and negatives are indices into those.
+        """
+        if (ref_emb is None) != (ref_labels is None):
+            raise UserError("Got only one of ref_emb and ref_labels. Pass both, or neither.")
+        if ref_emb is None or ref_labels is None or ref_emb is embeddings:
+            anchors, positives, negatives, valid = self.draw(embeddings, labels)
+        else:
+            anchors, positives, negatives, valid = self._draw_from(embeddings, labels, ref_emb, ref_labels)
+        triplets = anchors[valid], positives[valid], negatives[valid]
+        self.num_triplets = len(triplets[0])
+        return triplets
+
+    def draw(self, embeddings: Tensor, labels: Tensor) -> Draw:
+        """Triplets within a batch with fixed shapes, so that a GPU never waits for the host."""
+        return self._draw_from(embeddings, labels, embeddings, labels)
 
     @torch.no_grad()
-    def draw(self, embeddings: Tensor, labels: Tensor) -> Draw:
-        """The same with fixed shapes, so that a GPU never waits for the host."""
+    def _draw_from(self, embeddings: Tensor, labels: Tensor, pool: Tensor, pool_labels: Tensor) -> Draw:
+        own_batch = pool is embeddings
+        points, labels = self._checked(embeddings, labels)
+        pool, pool_labels = (points, labels) if own_batch else self._checked(pool.to(points.device), pool_labels)
+        if pool.shape[1] != points.shape[1]:
+            raise UserError(f"ref_emb has {pool.shape[1]} dimensions. Use the embeddings' {points.shape[1]}.")
+        anchors = torch.arange(len(labels), device=labels.device)
+        if len(points) == 0 or len(pool) == 0:
+            return Draw(anchors, anchors, anchors, torch.zeros_like(anchors, dtype=torch.bool))
+        distances, same_class = pairwise_distances(points, pool), labels[:, None] == pool_labels
+        if own_batch:
+            classmates = same_class & (anchors[:, None] != anchors)
+        else:
+            # A memory bank holds a copy of the anchor, which teaches nothing as its positive.
+            distinct = distances > _SAME_POINT * points.norm(dim=1, keepdim=True)
+            classmates = same_class & preferred_or_all(distinct, same_class)
+        positives = _sample(torch.where(classmates, 0.0, -math.inf))
+        candidates = torch.ones_like(same_class) if self.same_class_negatives else ~same_class
+
+        scores = self.log_weights(distances, distances.gather(1, positives[:, None]), candidates, points.shape[1])
+        # Masking comes first, and nothing leaves log space, so no weight can underflow to an empty row.
+        negatives = _sample(scores.nan_to_num(nan=0.0, neginf=-1e30).where(candidates, -math.inf))
+        drawn = Draw(anchors, positives, negatives, classmates.any(1) & candidates.any(1))
+        self._tally(drawn, points, pool, distances, candidates)
+        return drawn
+
+    def _checked(self, embeddings: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         if embeddings.ndim != 2 or labels.shape != embeddings.shape[:1]:
             raise UserError(
                 f"Got embeddings {tuple(embeddings.shape)} and labels {tuple(labels.shape)}. "
                 "Pass (batch, dimensions) and (batch,)."
             )
-        labels = labels.to(embeddings.device)
-        anchors = torch.arange(len(labels), device=labels.device)
-        if len(labels) == 0:
-            return Draw(anchors, anchors, anchors, anchors.bool())
-        same_class, others = labels[:, None] == labels, anchors[:, None] != anchors
-        classmates = same_class & others
-        positives = _sample(torch.where(classmates, 0.0, -math.inf))
-        candidates = torch.ones_like(others) if self.same_class_negatives else ~same_class
+        points = embeddings.float()
+        return unit_length(points) if self.on_unit_sphere else points, labels.to(points.device)
 
-        distances = pairwise_distances(embeddings)
-        scores = self.log_weights(distances, distances.gather(1, positives[:, None]), candidates, embeddings.shape[1])
-        # Masking comes first, and nothing leaves log space, so no weight can underflow to an empty row.
-        negatives = _sample(scores.nan_to_num(nan=0.0, neginf=-1e30).where(candidates, -math.inf))
-        drawn = Draw(anchors, positives, negatives, classmates.any(1) & candidates.any(1))
-        self._tally(drawn, embeddings, distances, candidates)
-        return drawn
-
-    def _tally(self, drawn: Draw, embeddings: Tensor, distances: Tensor, candidates: Tensor) -> None:
+    def _tally(self, drawn: Draw, points: Tensor, pool: Tensor, distances: Tensor, candidates: Tensor) -> None:
         """For a sampler that keeps statistics of its draws."""
+
+    def as_miner(self) -> nn.Module:
+        """This sampler as a `BaseMiner`, which pytorch-metric-learning's `DistributedMinerWrapper` demands."""
+        from seqdraw.samplers.miner import SamplerMiner  # That library is optional.
+
+        return SamplerMiner(self)
 
     def after_step(self, steps_done: int, total_steps: int, validation: Validation) -> dict[str, Any] | None:
         """Called after each training step. Returns values to log. Set `needs_validation` to call `validation`."""
@@ -81,12 +119,25 @@ class TripletSampler(nn.Module):
         return {}
 
 
-def pairwise_distances(embeddings: Tensor) -> Tensor:
+def unit_length(points: Tensor) -> Tensor:
+    """Rows that have length 1 already, as far as bf16 can tell, keep their bits."""
+    lengths = points.norm(dim=-1, keepdim=True)
+    return points / lengths.masked_fill(((lengths - 1).abs() < 0.02) | (lengths == 0), 1.0)
+
+
+def pairwise_distances(embeddings: Tensor, others: Tensor | None = None) -> Tensor:
     points = embeddings.float()
+    others = points if others is None else others.float()
     norms = points.square().sum(1)
     # `out=` keeps autocast from lowering the precision.
-    squares = norms[:, None] + norms
-    return torch.addmm(squares, points, points.T, alpha=-2, out=squares).clamp_min_(0).sqrt_()
+    squares = norms[:, None] + (norms if others is points else others.square().sum(1))
+    return torch.addmm(squares, points, others.T, alpha=-2, out=squares).clamp_min_(0).sqrt_()
+
+
+def preferred_or_all(preferred: Tensor, candidates: Tensor) -> Tensor:
+    """In each row the preferred candidates, or everything if there is none."""
+    preferred = preferred & candidates
+    return preferred | ~preferred.any(1, keepdim=True)
 
 
 def _sample(log_weights: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from seqdraw.errors import check_number
-from seqdraw.samplers.base import TripletSampler
+from seqdraw.samplers.base import TripletSampler, preferred_or_all
 
 
 class RandomSampler(TripletSampler):
@@ -26,7 +26,7 @@ class SemihardSampler(TripletSampler):
 
     def log_weights(self, distances: Tensor, positive_distances: Tensor, candidates: Tensor, dimensions: int) -> Tensor:
         semihard = (distances > positive_distances) & (distances < positive_distances + self.margin)
-        return torch.where(_or_all(semihard, candidates), 0.0, -math.inf)
+        return torch.where(preferred_or_all(semihard, candidates), 0.0, -math.inf)
 
 
 class DistanceWeightedSampler(TripletSampler):
@@ -34,6 +34,8 @@ class DistanceWeightedSampler(TripletSampler):
 
     Distances count as `floor` at least. Negatives past `cutoff` are drawn only if there are no others.
     """
+
+    on_unit_sphere = True
 
     def __init__(self, floor: float = 0.5, cutoff: float = 1.4) -> None:
         super().__init__()
@@ -45,9 +47,4 @@ class DistanceWeightedSampler(TripletSampler):
     def log_weights(self, distances: Tensor, positive_distances: Tensor, candidates: Tensor, dimensions: int) -> Tensor:
         d = distances.clamp_min(self.floor)
         log_density = (dimensions - 2) * d.log() + (dimensions - 3) / 2 * (1 - d.square() / 4).clamp_min(1e-8).log()
-        return torch.where(_or_all(distances <= self.cutoff, candidates), -log_density, -math.inf)
-
-
-def _or_all(preferred: Tensor, candidates: Tensor) -> Tensor:
-    preferred = preferred & candidates
-    return preferred | ~preferred.any(1, keepdim=True)
+        return torch.where(preferred_or_all(distances <= self.cutoff, candidates), -log_density, -math.inf)

@@ -13,7 +13,7 @@ from seqdraw.errors import UserError, check_choice, check_count, check_number
 from seqdraw.samplers.asr import histogram
 from seqdraw.samplers.asr.learners import LEARNERS, PPO_VARIANTS
 from seqdraw.samplers.asr.state import FULL_STATE_SIZE, full_state, take_reading
-from seqdraw.samplers.base import Draw, TripletSampler, Validation
+from seqdraw.samplers.base import Draw, TripletSampler, Validation, unit_length
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -42,7 +42,9 @@ class ASRSampler(TripletSampler):
     """
 
     needs_validation = True
+    on_unit_sphere = True
 
+    @torch.inference_mode(False)  # The policy learns even if it is built, loaded or updated during an evaluation.
     def __init__(
         self,
         learner: str = "ppo",
@@ -94,11 +96,10 @@ class ASRSampler(TripletSampler):
         self._follow(distances.device)
         return self.log_histogram.take(histogram.bin_of(distances))
 
-    def _tally(self, drawn: Draw, embeddings: Tensor, distances: Tensor, candidates: Tensor) -> None:
+    def _tally(self, drawn: Draw, points: Tensor, pool: Tensor, distances: Tensor, candidates: Tensor) -> None:
         self._follow(distances.device)
-        points = embeddings.float()
         counted = drawn.valid.float()
-        self._drawn.index_add_(0, histogram.bin_of((points - points[drawn.negatives]).norm(dim=1)), counted)
+        self._drawn.index_add_(0, histogram.bin_of((points - pool[drawn.negatives]).norm(dim=1)), counted)
         bins = histogram.bin_of(distances)
         now, at_first = (
             log_histogram.take(bins).where(candidates, -math.inf).softmax(1)
@@ -131,7 +132,7 @@ class ASRSampler(TripletSampler):
 
         `progress` is the share of training done. Returns the record that it adds to `history`.
         """
-        return self.observe(take_reading(embeddings, labels), progress)
+        return self.observe(take_reading(unit_length(embeddings.detach()), labels), progress)
 
     @torch.inference_mode(False)
     def observe(self, reading: Mapping[str, float], progress: float = 0.0) -> dict[str, Any]:
@@ -172,6 +173,7 @@ class ASRSampler(TripletSampler):
         own |= {"first_log_histogram": self._first_log_histogram.cpu(), "moved": self._moved.cpu()}
         return copy.deepcopy(own | {"learner": self.learner.state_dict()})
 
+    @torch.inference_mode(False)
     def set_extra_state(self, state: dict[str, Any]) -> None:
         state = copy.deepcopy(state)
         self.history = state["history"]
