@@ -120,9 +120,11 @@ def test_one_ranks_failure_ends_every_rank_and_the_sweep(tmp_path):
     assert result_of(only_run(tmp_path))["status"] == "failed"
 
 
-@pytest.mark.parametrize("joined", [False, True])
-def test_only_a_rank_with_peers_aborts(monkeypatch, joined):
+@pytest.mark.parametrize(("joined", "launched"), [(False, False), (True, False), (True, True)])
+def test_a_rank_with_peers_aborts_unless_a_launcher_will(monkeypatch, joined, launched):
+    if launched:
+        monkeypatch.setenv("SEQDRAW_LAUNCHED", "1")
     monkeypatch.setattr(torch.distributed, "is_initialized", lambda: joined)
     monkeypatch.setattr(os, "_exit", (statuses := []).append)
     ranks.abort_if_joined()
-    assert statuses == [1] * joined
+    assert statuses == [1] * (joined and not launched)

@@ -79,7 +79,7 @@ class Child:
         output = subprocess.PIPE if label else None
         self._process = subprocess.Popen(
             [sys.executable, "-u", "-c", _START, str(outcome.stem), *call.import_path],
-            env=os.environ | environment,
+            env=os.environ | environment | {"SEQDRAW_LAUNCHED": "1"},
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,

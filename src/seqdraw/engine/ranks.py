@@ -103,9 +103,9 @@ def abort_if_joined() -> None:
     """For a rank whose run has failed, once it has said why: exits, which the others notice at their next step.
 
     It cannot go on to another run, since it is out of step. Nor can it exit in order: closing the group waits for
-    peers that are waiting for this rank.
+    peers that are waiting for this rank. A launcher's child exits likewise by itself, after passing the error on.
     """
-    if dist.is_initialized():
+    if dist.is_initialized() and "SEQDRAW_LAUNCHED" not in os.environ:
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(1)
