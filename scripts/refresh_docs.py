@@ -93,6 +93,7 @@ def _table(report: Report, block: Block, source: str, folder: Path, stale_plots:
     experiment = experiments[block.table]
     if block.plot and not experiment.table.plot:
         raise UserError(f"{source}: {block.table} has no plot. Add table.plot to its file.")
+    check_names(source, "metric", block.metrics, [*experiment.table.metrics, *report.frame.columns])
     changes: dict[str, Any] = {key: value for key, value in vars(block).items() if value and key in _LAYOUT}
     changes["baseline"] = block.baseline
     where = experiment.table.where | block.where

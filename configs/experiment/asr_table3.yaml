@@ -15,7 +15,9 @@ features:
 table:
   title: "ASR Table 3: samplers"
   where: {task: retrieval, sampler.init: normal_low}
-  unless: {trainer.epochs: 150}
+  unless:
+    - {trainer.epochs: 150}
+    - {seed: [100, 101, 102, 103, 104]} # asr_tuning's
   metrics: [recall@1, recall@4, recall@10, recall@100, nmi, f1]
   notes: Test scores in percent.
 claims:

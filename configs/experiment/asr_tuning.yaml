@@ -14,3 +14,13 @@ grids:
     sampler.init: [normal_low, random]
 features:
   trainer.eval_every: 40
+
+table:
+  title: "Ours: the policy's settings against its controls, on validation"
+  where: {task: retrieval, seed: [100, 101, 102, 103, 104]}
+  every_method: true
+  columns: [metric, sampler.init]
+  metrics: [val_recall@1, val_nmi]
+  ranked: true
+  baseline: [asr_frozen + triplet, asr_random + triplet]
+  notes: Scores in percent. The policy's reward comes from these same validation images.

@@ -10,3 +10,11 @@ grids:
   - {<<: *sampled, noise: 1, loss.k: 50}
   - {dataset: cifar100, seed: [0, 1, 2], noise: 0.5, loss.k: 5, loss: wswr_exact}
   - {dataset: cifar100, seed: [0, 1, 2], noise: 1, loss.k: 50, loss: wswr_exact}
+
+table:
+  title: "Ours: the printed baseline, the unbiased one and the exact loss"
+  where: {task: classification, loss: [wswr, wswr_exact], loss.k: [5, 50], dataset.val_fraction: 0}
+  only_with: {loss: wswr, loss.baseline: unbiased}
+  metrics: [top1, top5, top50]
+  baseline: wswr_exact
+  notes: Test accuracy in percent. Plain wswr has the baseline that the paper prints.

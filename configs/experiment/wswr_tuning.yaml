@@ -16,3 +16,14 @@ grids:
   - <<: *trials
     loss: [svm_tuned, softsort_tuned]
     loss.temperature: [0.5, 1, 2, 4] # both scale the logits down already
+
+table:
+  title: "Ours: tuning four losses on validation"
+  where: {task: classification, loss: [wswr_robust, ce_robust, svm_tuned, softsort_tuned]}
+  unless: {dataset.val_fraction: 0}
+  every_method: true
+  method_keys: optimizer.lr
+  columns: [metric, noise]
+  metrics: [val_top1, val_top5]
+  ranked: true
+  notes: Accuracy in percent. Each loss ships with its setting of the highest mean.

@@ -48,6 +48,8 @@ def test_the_shipped_configs_are_the_locked_recipes(overrides):
         ("dataset=sop", {"sampler.interval": 30}),
         ("dataset=sop", {"trainer.epochs": 150}),
         ("loss=triplet", {}),
+        ("loss=ce_robust", {"optimizer.lr": 0.1}),
+        ("dataset=sop", {"sampler.ppo": "replay"}),
     ],
 )
 def test_any_other_setting_leaves_the_recipe(overrides, changes):

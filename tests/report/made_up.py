@@ -3,6 +3,8 @@
 import json
 from functools import cache
 
+import yaml
+
 from seqdraw.engine.identity import identity, run_name
 from tests.running import planned
 
@@ -28,7 +30,11 @@ def make_run(
     **changes,
 ):
     """`changes` are settings, with `__` for the dot. They spare a composition for each seed and level."""
-    settings, label, synthetic = _composed(overrides)
+    # Only the choices of groups are composed, which is slow.
+    typed = dict(word.replace("noise=0", "noise.rate=0").replace("noise=1", "noise.rate=1").split("=") for word in overrides.split())
+    values = {key.replace(".", "__"): yaml.safe_load(typed.pop(key)) for key in [*typed] if "." in key or key == "tag"}
+    changes = values | changes
+    settings, label, synthetic = _composed(" ".join(f"{key}={value}" for key, value in sorted(typed.items())))
     settings = settings | {key.replace("__", "."): value for key, value in changes.items()}
     if "noise__rate" in changes:
         settings["noise.kind"] = "superclass" if changes["noise__rate"] else "none"

@@ -10,6 +10,7 @@ from omegaconf import OmegaConf
 
 from scripts.refresh_docs import BLOCK, refresh
 from seqdraw.errors import UserError
+from seqdraw.papers.methods import scalar
 from seqdraw.papers.recipes import locked_method
 from seqdraw.report.build import Report, draw_pictures
 from seqdraw.report.groups import recipe_of
@@ -48,6 +49,19 @@ def test_the_shipped_mixture_is_the_best_on_validation(built):
     shipped = OmegaConf.load(ROOT / "configs/loss/wswr_mixed.yaml")
     (locked,) = locked_method("loss", "wswr_mixed", None)["loss.p_k"]
     assert len(compared) >= 3 and best.settings["loss.p_k"] == shipped.p_k == locked
+
+
+@pytest.mark.parametrize("loss", ["wswr_robust", "ce_robust", "svm_tuned", "softsort_tuned"])
+def test_a_tuned_loss_ships_with_its_best_trial(built, loss):
+    trials = defaultdict(list)
+    for run in built.runs:
+        if run.settings["loss.name"] == loss and run.protocol == "features" and "val_top1" in run.metrics:
+            own = tuple(pair for pair in recipe_of(run) if pair[0].startswith(("loss.", "optimizer.lr")))
+            trials[own] += [run.metrics["val_top1"], run.metrics["val_top5"]]
+    if not trials:
+        pytest.skip("results/ has no trials of it")
+    best = dict(max(trials, key=lambda own: fmean(trials[own])))
+    assert best == {key: scalar(built.options["loss", loss][key]) for key in best}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -131,6 +145,7 @@ def test_a_plot_goes_out_of_date_with_its_runs(page):
         ("table: wswr_table3, size: reduced, plot: a.png", "no plot"),
         ("claims: nothing like it", "no claim has the words"),
         ("claims: all, first: 2", "only claims and size"),
+        ("table: wswr_table1, size: reduced, metrics: [top1, top_5]", "Did you mean top5"),
         ("claims: all, size: small", "no size small"),
         ("claims: all -->\n<!-- results: claims: all", "broken block"),
     ],

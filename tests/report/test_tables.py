@@ -5,7 +5,7 @@ import pytest
 
 from seqdraw.papers.methods import Namer, read_options
 from seqdraw.papers.printed import printed_figures
-from seqdraw.papers.recipes import locked_method
+from seqdraw.papers.recipes import is_ours, locked_method
 from seqdraw.report.runs import read_runs
 from tests.report.made_up import cell, make_run, make_seeds, pivots
 from tests.running import ROOT
@@ -61,7 +61,9 @@ def test_each_option_at_its_defaults_is_the_published_method(tmp_path, group):
     for name in names:
         make_run(tmp_path, f"{'loss=triplet ' * (group == 'sampler')}{group}={name}", status="running")
     make_run(tmp_path, "dataset=imagenet loss=svm", status="running")
-    assert all(locked_method(group, name, None) for name in names), "Lock it in a recipe.yaml of seqdraw/papers."
+    assert all(locked_method(group, name, None) or is_ours(name) for name in names), (
+        "Lock it in a recipe.yaml of seqdraw/papers."
+    )
     methods = [Namer("method", read_options())(run.settings) for run in read_runs(tmp_path)[0]]
     assert len(methods) == len(names) + 1 and not [method for method in methods if "(" in method]
 

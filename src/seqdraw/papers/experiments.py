@@ -38,6 +38,7 @@ class Table:
     compare: str = ""
     where: Conditions = field(default_factory=dict)
     unless: list[Conditions] = field(default_factory=list)
+    only_with: Conditions = field(default_factory=dict)
     method_keys: list[str] = field(default_factory=list)
     every_method: bool = False
     largest: str = ""
@@ -125,7 +126,8 @@ class Experiment:
         if not table.axes or len(set(table.axes)) < len(table.axes):
             raise UserError(f"{self.source}: rows and columns need a setting, and each only once. Try loss and noise.")
         check_names(self.source, "row or column", [table.compared], table.axes)
-        conditions = [table.where, *table.unless, *(side for one in comparisons for side in (one.where, *one.unless))]
+        conditions = [table.where, table.only_with, *table.unless]
+        conditions += [side for one in comparisons for side in (one.where, *one.unless)]
         keys = [*table.axes, *table.method_keys, table.largest, *(key for side in conditions for key in side)]
         keys += [key for figure in self.printed for key in figure.settings]
         keys += [table.plot.x] if table.plot and table.plot.x != "epoch" else []

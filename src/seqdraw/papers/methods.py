@@ -30,10 +30,14 @@ def read_options(config_dirs: Sequence[Path] = ()) -> Options:
 def _of_file(path: Path, group: str, heirs: tuple[Path, ...] = ()) -> Settings:
     content, is_global = read_yaml(path)
     settings: Settings = {}
-    for parent in content.pop("defaults", None) or ():
+    for parent in filter(lambda entry: isinstance(entry, str), content.pop("defaults", None) or ()):
         for folder in (config_dir() / group, path.parent):
-            if isinstance(parent, str) and (file := folder / f"{parent}.yaml").is_file() and file not in heirs:
+            if (file := folder / f"{parent.partition('@')[0]}.yaml").is_file() and file not in heirs:
                 settings |= _of_file(file, group, (*heirs, file))
+    # `tuned.sgd.lr` is the method's own optimizer.lr.
+    for option, values in content.get("tuned", {}).items() if is_global else ():
+        for file in config_dir().glob(f"*/{option}.yaml"):
+            settings |= _flat({file.parent.name: values})
     return settings | _flat(content if is_global else {group: content})
 
 
@@ -99,7 +103,7 @@ class Namer:
     def usual_settings(self, settings: Settings) -> Settings:
         """Those of a run of these options that changes nothing."""
         keys = {key for group in self.groups for key in self._defaults(settings, group)}
-        return {key: self._usual(settings, key)[0] for key in keys if self.owns(key)}
+        return {key: usual[0] for key in sorted(keys) if self.owns(key) and (usual := self._usual(settings, key))}
 
     def _is_named(self, settings: Settings, name: str, key: str) -> bool:
         varies = len(self._seen[name, key]) > 1
@@ -109,13 +113,14 @@ class Namer:
             return settings[key] not in usual
         if key in self.extra:
             return settings[key] != self._commonest.get(key, settings[key])
-        is_known = bool(self._defaults(settings, key.partition(".")[0]))
-        return (varies or is_known) and (key, settings[key]) not in IMPLIED_BY_OLDER_RUNS.items()
+        is_added = bool(known := self._defaults(settings, key.partition(".")[0])) and key not in known
+        return (varies or is_added) and (key, settings[key]) not in IMPLIED_BY_OLDER_RUNS.items()
 
     def _usual(self, settings: Settings, key: str) -> list[Any]:
         return next((found[key] for group in self.groups if key in (found := self._defaults(settings, group))), [])
 
     def _defaults(self, settings: Settings, group: str) -> dict[str, list[Any]]:
         name = settings.get(f"{group}.name", "")
-        in_file = {key: [value] for key, value in self.options.get((group, name), {}).items()}
+        # What an interpolation gives is unknown here, so such a key has no usual value.
+        in_file = {key: [one] * ("${" not in str(one)) for key, one in self.options.get((group, name), {}).items()}
         return in_file | locked_method(group, name, settings.get("dataset.name"))

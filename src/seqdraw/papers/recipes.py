@@ -23,7 +23,8 @@ def follows_a_paper(settings: Mapping[str, Any], apart_from: Collection[str] = (
     """
     dataset = settings.get("dataset.name")
     for paper in _papers():
-        if dataset not in paper["datasets"]:
+        is_tuned = settings.get("loss.name") in paper.get("tuned", ()) and "loss.name" not in apart_from
+        if dataset not in paper["datasets"] or is_tuned:
             continue
         allowed = _allowed(paper["settings"] | paper["datasets"][dataset], dataset)
         free = {*_FREE, *paper["varied"], *apart_from}
@@ -53,7 +54,7 @@ def locked_keys() -> set[str]:
 
 def is_ours(name: str) -> bool:
     """Whether this repo adds the loss or sampler to the papers'."""
-    return any(name in paper["ours"] for paper in _papers())
+    return any(name in (*paper["ours"], *paper.get("tuned", ())) for paper in _papers())
 
 
 def _holds(settings: Mapping[str, Any], key: str, allowed: Allowed) -> bool:

@@ -41,7 +41,7 @@ class Group:
     def details(self) -> str:
         """What a reader needs to picture these runs."""
         keys = ["model.name", "trainer.epochs", "dataset.image_size", "dataset.fraction", "dataset.max_classes"]
-        keys += ["loss.name", "sampler.name", "noise.rate", "noise.kind"]
+        keys += ["loss.name", "loss.k", "sampler.name", "noise.rate", "noise.kind"]
         parts = [f"{key}={self.shared[key]}" for key in keys if self.shared.get(key)]
         return ", ".join(parts + ["a partial copy of the data"] * any(run.partial_data for run in self.runs))
 
@@ -168,6 +168,8 @@ def _worth_showing(groups: list[Group], experiment: Experiment, reasons: Reasons
         why = ""
         if scored and not (table.select in scored if table.select else table.shown_metrics(scored)):
             why = f"it has no {table.select or table.metrics[0]}"
+        elif all(unmet(run.settings, table.only_with) for run in group.runs):
+            why = f"no run like it has {spelled(table.only_with)}"
         elif (size := group.shared.get(table.largest, 0)) < max(one.shared.get(table.largest, 0) for one in siblings):
             why = f"it has {table.largest}={size}, and others have more"
         elif group.dataset not in experiment.datasets and len({one[0] for one in filled[group]}) < table.min_rows:

@@ -48,7 +48,9 @@ datasets:
     trainer.batch_size: 256
 
 # Methods that this repo adds to the paper's.
-ours: [wswr_exact, wswr_mixed, wswr_robust, ce_robust, svm_tuned, softsort_tuned]
+ours: [wswr_exact, wswr_mixed]
+# Also ours. Their settings, the learning rate among them, come from a search, so no run of them is the paper's.
+tuned: [wswr_robust, ce_robust, svm_tuned, softsort_tuned]
 loss:
   ce: &plain
     _target_: seqdraw.losses.CrossEntropyLoss
