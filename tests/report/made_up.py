@@ -31,7 +31,10 @@ def make_run(
 ):
     """`changes` are settings, with `__` for the dot. They spare a composition for each seed and level."""
     # Only the choices of groups are composed, which is slow.
-    typed = dict(word.replace("noise=0", "noise.rate=0").replace("noise=1", "noise.rate=1").split("=") for word in overrides.split())
+    typed = dict(
+        word.replace("noise=0", "noise.rate=0").replace("noise=1", "noise.rate=1").split("=")
+        for word in overrides.split()
+    )
     values = {key.replace(".", "__"): yaml.safe_load(typed.pop(key)) for key in [*typed] if "." in key or key == "tag"}
     changes = values | changes
     settings, label, synthetic = _composed(" ".join(f"{key}={value}" for key, value in sorted(typed.items())))

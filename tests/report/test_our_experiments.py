@@ -45,7 +45,9 @@ def test_the_contest_and_the_baselines_wait_for_runs_of_their_own(tmp_path, repo
     make_seeds(tmp_path, "loss=wswr noise=0.5", led_by(2), loss__baseline="unbiased")
     scores, differences = pivots(report(), "wswr_baselines")
     assert [*scores.rows] == ["wswr", "wswr (baseline=unbiased)", "wswr_exact [ours]"]
-    assert scores.group.size == "full size" and cell(differences, "wswr (baseline=unbiased)", "top-1").mean == pytest.approx(2)
+    assert scores.group.size == "full size" and cell(
+        differences, "wswr (baseline=unbiased)", "top-1"
+    ).mean == pytest.approx(2)
 
 
 def test_trials_are_ranked_by_their_mean_over_metrics_and_levels(tmp_path, report):

@@ -72,10 +72,14 @@ def _own_table(arguments: argparse.Namespace) -> Experiment | None:
 
 def _summarise(report: Report) -> None:
     log.info("%s", report.census)
-    for number, verdict in enumerate(verdicts := report.verdicts):
+    judged = [verdict.claim for verdict in report.verdicts if verdict.ran]
+    verdicts = [verdict for verdict in report.verdicts if verdict.claim in judged]
+    for number, verdict in enumerate(verdicts):
         if not number or verdicts[number - 1].claim != verdict.claim:
             log.info("%s (%s)", verdict.claim.text, verdict.claim.source)
         log.info("  %-22s  %s", verdict.words, ": ".join(filter(None, [verdict.scope, verdict.weakest])))
+    if count := len(report.verdicts) - len(verdicts):
+        log.info("Claims with no runs to compare, so not enough evidence: %d.", count)
     if count := len(report.in_no_table):
         log.info("Runs in no table: %d. The page says why, and runs.csv has them all.", count)
     if report.own_table and len(titles := [group.title for group in report.sections[0].groups]) > 1:

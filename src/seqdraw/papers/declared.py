@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import MISSING, fields, is_dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
@@ -21,7 +22,9 @@ def read_yaml(path: Path) -> tuple[dict[str, Any], bool]:
     return parsed_yaml(text, str(path)), bool(re.search(r"^\s*#\s*@package\s+_global_\s*$", text, re.MULTILINE))
 
 
+@cache
 def parsed_yaml(text: str, source: str) -> dict[str, Any]:
+    """Shared between callers, who must not change it. A parent's file is read once for each heir."""
     try:
         content = OmegaConf.to_container(OmegaConf.create(text), resolve=False)
     except (yaml.YAMLError, OmegaConfBaseException, AssertionError) as error:

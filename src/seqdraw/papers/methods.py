@@ -30,7 +30,7 @@ def read_options(config_dirs: Sequence[Path] = ()) -> Options:
 def _of_file(path: Path, group: str, heirs: tuple[Path, ...] = ()) -> Settings:
     content, is_global = read_yaml(path)
     settings: Settings = {}
-    for parent in filter(lambda entry: isinstance(entry, str), content.pop("defaults", None) or ()):
+    for parent in filter(lambda entry: isinstance(entry, str), content.get("defaults") or ()):
         for folder in (config_dir() / group, path.parent):
             if (file := folder / f"{parent.partition('@')[0]}.yaml").is_file() and file not in heirs:
                 settings |= _of_file(file, group, (*heirs, file))
@@ -38,7 +38,8 @@ def _of_file(path: Path, group: str, heirs: tuple[Path, ...] = ()) -> Settings:
     for option, values in content.get("tuned", {}).items() if is_global else ():
         for file in config_dir().glob(f"*/{option}.yaml"):
             settings |= _flat({file.parent.name: values})
-    return settings | _flat(content if is_global else {group: content})
+    own = {key: value for key, value in content.items() if key != "defaults"}
+    return settings | _flat(own if is_global else {group: own})
 
 
 def _flat(tree: dict[str, Any], prefix: str = "") -> Settings:
