@@ -4,6 +4,8 @@ import contextlib
 import io
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import product
 from typing import Any
 
 import torch
@@ -87,6 +89,8 @@ def growth(setup: Setup) -> Iterator[Row]:
         few, many = (_tensor_bytes(case(ExactWSWRLoss(k), batch, n, setup.device)) for n in sizes.values())
         yield bounded(f"{work}, tensor memory", many / few, "x", at_most=11)
 
+    yield from _smoothing(setup)
+
     axes = {"batch": (16, 128, 1024, 8192), "classes": (100, 1000, 10_000, 100_000), "k": (2, 5, 20, 50)}
     for axis, values in (axes | {"m": (1, 10, 100, 1000, 10_000)}).items():
         for value in values:
@@ -96,6 +100,17 @@ def growth(setup: Setup) -> Iterator[Row]:
             cases["cross-entropy"] = case(torch.nn.CrossEntropyLoss(), at["batch"], at["classes"], setup.device)
             for name, cost in race(cases, Setup(setup.device, None, setup.seconds / 4), rounds=3).items():
                 yield {"curve": name, "axis": axis, "at": value} | cost._asdict()
+
+
+def _smoothing(setup: Setup) -> Iterator[Row]:
+    builders: dict[str, Any] = {"exact": ExactWSWRLoss, "sampled": WSWRLoss, "svm": SmoothTopKSVMLoss}
+    builders |= {sorter: partial(RelaxedTopKLoss, sorter) for sorter in SORTERS}
+    for (batch, classes, k), (name, build) in product(SHAPES, builders.items()):
+        losses = {"hard": build(k), "smoothed": build(k, label_smoothing=0.1)}
+        cases = {kind: case(loss, batch, classes, setup.device) for kind, loss in losses.items()}
+        costs = race(cases, Setup(setup.device, None, setup.seconds / 4), rounds=3)
+        ratio = costs["smoothed"].seconds / costs["hard"].seconds
+        yield bounded(f"{name} {(batch, classes, k)}, smoothed over hard labels", ratio, "x")
 
 
 class _Allocations(TorchDispatchMode):

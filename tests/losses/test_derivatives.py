@@ -92,3 +92,11 @@ def test_training_can_follow_a_first_call_in_inference_mode(name, either_formula
     torch.manual_seed(1)
     value, gradient = value_and_gradient(loss, logits, LABELS)
     assert value == evaluated and gradient.any()
+
+
+@pytest.mark.parametrize("name", [*SMOOTH, "exact"])
+def test_training_can_follow_a_first_call_under_torch_func(name, gpu_formulas):
+    loss, logits = (SMOOTH | KERNELS)[name](7, weight=torch.rand(19), label_smoothing=0.1), torch.randn(3, 19)
+    first = func.grad(loss)(logits, LABELS)
+    torch.testing.assert_close(value_and_gradient(loss, logits, LABELS)[1], first)
+    torch.testing.assert_close(func.grad(loss)(logits, LABELS), first)

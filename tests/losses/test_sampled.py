@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import chisquare
 
-from seqdraw.losses import ExactWSWRLoss, WSWRLoss
+from seqdraw.losses import ExactWSWRLoss, WSWRLoss, devices
 from seqdraw.losses.wswr.sampled import gumbel, portable
 from seqdraw.losses.wswr.sampled.loss import estimate
 from seqdraw.losses.wswr.sampled.urn import fill_urn
@@ -105,6 +105,20 @@ def test_blocks_of_a_gumbel_top_k_add_up(gpu_formulas, monkeypatch):
     monkeypatch.setattr(gumbel, "BLOCK_BYTES", 6000)
     assert 1 < gumbel.block_size(1, 12, 3) < 20
     torch.testing.assert_close(run(), whole)
+
+
+def test_auto_leaves_the_gumbel_top_k_for_the_kernel_past_one_block(monkeypatch):
+    logits, target = 2 * torch.randn(2, 12), torch.tensor([3, 0])
+
+    def run():
+        torch.manual_seed(1)
+        return value_and_gradient(WSWRLoss(3, 100), logits, target)[1]
+
+    by_kernel = run()
+    monkeypatch.setattr(devices, "launch_bound", lambda tensor: True)
+    assert not torch.equal(run(), by_kernel)
+    monkeypatch.setattr(gumbel, "BLOCK_BYTES", 6000)
+    assert torch.equal(run(), by_kernel)
 
 
 def test_a_label_that_is_never_drawn_has_a_finite_value_and_no_gradient():

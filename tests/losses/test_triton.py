@@ -57,6 +57,8 @@ for (classes, k, m), (learnable, baseline) in itertools.product(sizes, settings)
     arguments = logits, torch.randint(classes, (4,)), torch.rand(4, m, k - learnable), learnable, baseline
     got, expected = (estimates.estimate(*arguments, backend) for backend in ("triton", "torch"))
     torch.testing.assert_close(got, expected, equal_nan=True)
+probe = estimates.BACKENDS.probe(torch.device("cpu"), 5, 100)
+torch.testing.assert_close(gpu.play_episodes(*probe), estimates.BACKENDS.portable(*probe), rtol=1e-4, atol=1e-4)
 """
 
 

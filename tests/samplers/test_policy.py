@@ -33,10 +33,9 @@ def test_both_learners_move_the_mass_to_the_target_and_beat_random_actions(targe
         assert ttest_ind(masses, control, equal_var=False, alternative="greater").pvalue < 0.025
 
 
-@pytest.mark.parametrize("ppo", ["lagged", "replay"])
-def test_ppo_clips(ppo):
-    history = play("ppo", "low", 0, updates=60, ppo=ppo, learning_rate=0.01 if ppo == "lagged" else 0.001).history
-    assert any(record.get("clipped") for record in history)
+@pytest.mark.parametrize(("ppo", "seed"), [("lagged", 1), ("replay", 0)])
+def test_ppo_clips(ppo, seed):
+    assert any(record.get("clipped") for record in play("ppo", "low", seed, updates=60, ppo=ppo).history)
 
 
 def by_hand(weights, state):

@@ -15,7 +15,7 @@ from seqdraw.metrics.ranking import Ranking, rank_classmates
 def retrieval_metrics(
     embeddings: Tensor, labels: Tensor, ks: Sequence[int] = (1, 2, 4, 8), seed: int = 0
 ) -> dict[str, float]:
-    """`recall@k` for each k, `nmi`, `f1`, `map@r` and `r_precision` (Musgrave et al., 2020), in percent.
+    """`recall@k` for each k, `nmi`, `f1`, `map@r` and `r_precision`, in percent.
 
     An image with no classmate is a neighbour, but not a query. `seed` picks the points that k-means starts from.
     """

@@ -60,7 +60,7 @@ def _hit_chance(hazards: tl.tensor, steps: tl.tensor, BITS: tl.constexpr) -> tl.
 
 
 # The settings are arguments, not constants, so that the build that was checked serves them all.
-@triton.jit(do_not_specialize=["classes", "k", "m", "learnable", "baseline"])
+@triton.jit(do_not_specialize=["label_slots", "classes", "k", "m", "learnable", "baseline"])
 def play_block(
     weights: tl.tensor,
     ends: tl.tensor,
