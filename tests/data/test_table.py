@@ -148,6 +148,7 @@ def test_val_tests_alone_and_is_set_aside_beside_test(read):
     data = read(both)
     assert (len(data.train), len(data.test)) == (8, 3) and "1 row marked 'val'. dataset.test=val" in data.summary()
     assert len(read(both, test="val").test) == 1 and len(read(both, train=["train", "val"]).train) == 9
+    assert len(read(both, train="[train, 'val']").train) == 9
 
 
 def test_what_a_table_leaves_out_is_said(read):

@@ -52,6 +52,9 @@ def respellings(names: Iterable[str], known: Iterable[str]) -> dict[str, str]:
 
 def listed(key: str, value: Names) -> list[str]:
     """The value of a setting that takes one name or several."""
+    # The command line passes these settings on as text, so that `007` and accents survive.
+    if isinstance(value, str) and (inside := re.fullmatch(r"\[(.+)\]", value)):
+        value = [name.strip().strip("'\"") for name in inside[1].split(",")]
     values = [] if value is None else value if isinstance(value, Sequence) and not isinstance(value, str) else [value]
     if not all(isinstance(item, str | int | float) for item in values):
         raise UserError(f"{key}={value!r} is not allowed. Give a name, or a list of names.")
