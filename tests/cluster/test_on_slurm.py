@@ -86,10 +86,10 @@ def job_of(out_dir):
 
 
 def hurry(job):
-    """SLURM holds a requeued job back for two minutes."""
+    """SLURM holds a requeued job back for two minutes. It needs some: a node refuses a job that it has just killed."""
     state = ["squeue", "--noheader", f"--jobs={job}", "--format=%T"]
     wait_for(lambda: time.sleep(0.5) or subprocess.check_output(state, text=True).strip() == "PENDING")
-    subprocess.run(["scontrol", "update", f"JobId={job}", "StartTime=now"], check=True)
+    subprocess.run(["scontrol", "update", f"JobId={job}", "StartTime=now+5"], check=True)
 
 
 def test_a_packed_job_survives_a_requeue_with_the_same_bits(tmp_path, monkeypatch):
