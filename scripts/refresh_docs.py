@@ -19,10 +19,11 @@ from seqdraw.errors import UserError
 from seqdraw.files import read_text, write_text
 from seqdraw.papers.declared import built, parsed_yaml
 from seqdraw.papers.experiments import Conditions, Table, check_names, unmet
+from seqdraw.papers.methods import label
 from seqdraw.report import formats
 from seqdraw.report.build import Report
 from seqdraw.report.groups import FULL, SIZES
-from seqdraw.report.pivots import label, pivots_of
+from seqdraw.report.pivots import pivots_of
 from seqdraw.report.plots import drawn, panels_of
 
 ROOT = Path(__file__).parents[1]

@@ -4,6 +4,7 @@ import argparse
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from seqdraw.cli.console import command, log
 from seqdraw.errors import UserError
@@ -61,13 +62,13 @@ def _parser() -> argparse.ArgumentParser:
 
 def _own_table(arguments: argparse.Namespace) -> Experiment | None:
     given = {"rows": arguments.rows, "columns": arguments.columns, "metrics": arguments.metric}
-    lists = {key: [name.strip() for name in text.split(",")] for key, text in given.items() if text}
+    lists: dict[str, Any] = {key: [name.strip() for name in text.split(",")] for key, text in given.items() if text}
     if not (lists or arguments.baseline or arguments.select):
         return None
     if not arguments.metric:
         raise UserError("A table needs a metric. Add one, such as --metric top1.")
-    options = {"baseline": arguments.baseline or [], "select": arguments.select or ""}
-    return Experiment("pivot", Table(title="Your table", **lists | options), "Your table")
+    table = Table(title="Your table", baseline=arguments.baseline or [], select=arguments.select or "", **lists)
+    return Experiment("pivot", table, "Your table")
 
 
 def _summarise(report: Report) -> None:

@@ -1,6 +1,7 @@
-"""Names what a run compares, such as `loss (argument=3)`: its options, and each setting that is not their usual one."""
+"""Names for tables. A method is its options and each setting that is not their usual one: `loss (argument=3)`."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -8,11 +9,12 @@ from statistics import mode
 from typing import Any
 
 from seqdraw.papers.declared import read_yaml
-from seqdraw.papers.recipes import METHOD_GROUPS, locked_method
+from seqdraw.papers.recipes import METHOD_GROUPS, is_ours, locked_method
 from seqdraw.settings import IMPLIED_BY_OLDER_RUNS, config_dir
 
 # These choose a table or a size, not a method, and a run that lacks one stands beside any value of it.
 OPTIONAL_KEYS = ("loss.k", "sampler.interval", "noise.kind")
+_HEADINGS = {"nmi": "NMI", "f1": "F1", "map@r": "MAP@R", "train_loss": "training loss", "noise.rate": "noise"}
 Settings = dict[str, Any]
 Options = dict[tuple[str, str], Settings]  # the settings in each method's YAML file, by group and name
 
@@ -58,6 +60,23 @@ def spelled(value: Any) -> str:
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+
+
+def heading(name: str) -> str:
+    """A metric or a setting in plain words."""
+    if "/" in name:
+        return f"speed over {name.partition('/')[2]}"
+    if name.startswith("val_"):
+        return f"validation {heading(name[4:])}"
+    if name.startswith("top") and name[3:].isdigit():
+        return f"top-{name[3:]}"
+    plain = re.sub(r"^(loss|dataset|sampler|trainer)\.", "", name.replace("recall@", "R@").removesuffix(".name"))
+    return _HEADINGS.get(name) or re.sub(r"[._]", " ", plain)
+
+
+def label(value: Any) -> str:
+    """Marks a method that is not in the papers."""
+    return f"{value} [ours]" if isinstance(value, str) and is_ours(value.partition(" ")[0]) else spelled(value)
 
 
 class Namer:

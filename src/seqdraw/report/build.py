@@ -11,11 +11,11 @@ import jinja2
 
 from seqdraw.files import atomic_write
 from seqdraw.papers.experiments import Experiment, read_experiments
-from seqdraw.papers.methods import Namer, read_options, spelled
+from seqdraw.papers.methods import Namer, label, read_options, spelled
 from seqdraw.report import formats
 from seqdraw.report.claims import Verdict, verdicts_on
 from seqdraw.report.groups import FULL, SIZES, Group, Reasons, grouped, size_of
-from seqdraw.report.pivots import Pivot, axis_values, label, pivots_of
+from seqdraw.report.pivots import Pivot, axis_values, pivots_of
 from seqdraw.report.runs import Run, as_frame, read_runs
 
 

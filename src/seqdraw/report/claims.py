@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from seqdraw.papers.experiments import Claim, Comparison, Table, unmet
-from seqdraw.papers.methods import spelled
+from seqdraw.papers.methods import heading, spelled
 from seqdraw.report.groups import FULL, Group
 from seqdraw.report.paired import paired_difference
-from seqdraw.report.pivots import axis_values, by_seed, heading, moved
+from seqdraw.report.pivots import axis_values, by_seed, moved
 from seqdraw.report.runs import Run
 
 HOLDS, FAILS, OPEN = "holds", "fails", "open"

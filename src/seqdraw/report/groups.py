@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from seqdraw.papers.experiments import Experiment, Table, unmet
-from seqdraw.papers.methods import OPTIONAL_KEYS, Namer, Options, Settings, scalar, spelled
+from seqdraw.papers.methods import OPTIONAL_KEYS, Namer, Options, Settings, heading, scalar, spelled
 from seqdraw.papers.recipes import METHOD_GROUPS, follows_a_paper
 from seqdraw.report.runs import STATUSES, Run
 
@@ -15,6 +15,7 @@ FULL = "full size"
 SIZES = (FULL, "features", "reduced", "custom", "synthetic")
 _PROBLEM = ("dataset", "noise", "task", "data", "tag", *OPTIONAL_KEYS)  # what `select` never chooses
 _REPEATS = ("seed", "trainer.eval_every")  # runs that differ only in these repeat one recipe
+_VAGUE = ("data", "noise.kind")  # these name a group only if nothing else does
 Position = tuple[Any, ...]  # a value for each of the table's axes
 Reasons = dict[Run, list[str]]  # why each run is left out
 
@@ -28,6 +29,7 @@ class Group:
     examples: dict[Position, Settings] = field(default_factory=dict)
     namers: dict[str, Namer] = field(default_factory=dict)
     title: str = ""
+    method: str = ""  # if its runs all have the same
 
     @property
     def dataset(self) -> str:
@@ -41,8 +43,10 @@ class Group:
     def details(self) -> str:
         """What a reader needs to picture these runs."""
         keys = ["model.name", "trainer.epochs", "dataset.image_size", "dataset.fraction", "dataset.max_classes"]
-        keys += ["loss.name", "loss.k", "sampler.name", "noise.rate", "noise.kind"]
-        parts = [f"{key}={self.shared[key]}" for key in keys if self.shared.get(key)]
+        keys += ["loss.k", "noise.rate", "noise.kind"]
+        parts = [self.method] * bool(self.method) + [
+            f"{key}={self.shared[key]}" for key in keys if self.shared.get(key)
+        ]
         return ", ".join(parts + ["a partial copy of the data"] * any(run.partial_data for run in self.runs))
 
     def place(self, settings: Settings, table: Table) -> list[Run]:
@@ -88,8 +92,9 @@ def grouped(
             groups.append(_filled(Group({"dataset.name": dataset}), [], [], experiment, options, reasons))
     for group in groups:
         changes = _distinction(group, [other for other in groups if other.family == group.family])
-        words = ", ".join(f"{key.removesuffix('.name').split('.')[-1]} {spelled(one)}" for key, one in changes.items())
-        group.title = f"{group.dataset}, {group.size}" + (f" ({words.replace('_', ' ')})" if words else "")
+        words = ", ".join(f"{heading(key)} {spelled(value)}" for key, value in changes.items())
+        group.title = f"{group.dataset}, {group.size}" + (f" ({words})" if words else "")
+        group.method = method(group.shared) if "loss.name" in group.shared else ""
     shown = {run for group in groups for run in group.runs}
     order = {name: place for place, name in enumerate(datasets)}
     groups.sort(key=lambda one: (SIZES.index(one.size), order.get(one.dataset, len(order)), -len(one.runs), one.title))
@@ -187,7 +192,7 @@ def _distinction(group: Group, others: list[Group]) -> Settings:
     """The few settings that tell `group` from each of the others."""
     chosen = {key: group.shared[key] for key in ("tag",) if group.shared.get(key)}
     keys = {key for one in (group, *others) for key in one.shared}
-    for key in sorted(keys, key=lambda key: (not key.endswith(".name"), key == "data" or "_target_" in key, key)):
+    for key in sorted(keys, key=lambda key: (not key.endswith(".name"), key in _VAGUE or "_target_" in key, key)):
         others = [one for one in others if all(one.shared.get(name) == value for name, value in chosen.items())]
         if any(one.shared.get(key) != group.shared.get(key) for one in others):
             chosen[key] = group.shared.get(key)

@@ -9,15 +9,13 @@ from typing import Any
 
 from seqdraw.papers import STATISTICS
 from seqdraw.papers.experiments import Experiment, Table, setting_key, unmet
-from seqdraw.papers.methods import spelled
+from seqdraw.papers.methods import heading, label, spelled
 from seqdraw.papers.printed import Figure
-from seqdraw.papers.recipes import is_ours
 from seqdraw.report.groups import FULL, Group, Position, recipe_of
 from seqdraw.report.paired import Difference, paired_difference
 from seqdraw.report.runs import SPEED, Run
 
 MIXED, CORRECTED = "†", "‡"
-_HEADINGS = {"nmi": "NMI", "f1": "F1", "map@r": "MAP@R", "train_loss": "training loss", "noise.rate": "noise"}
 
 
 @dataclass
@@ -97,23 +95,6 @@ class Pivot:
         if misprints := [cell.paper.misprint for cell in cells if cell.paper and cell.paper.misprint]:
             notes.append(f"{CORRECTED} Corrected. The paper prints {' and '.join(misprints)}.")
         return notes
-
-
-def heading(name: str) -> str:
-    """Of a metric or an axis."""
-    if "/" in name:
-        return f"speed over {name.partition('/')[2]}"
-    if name.startswith("val_"):
-        return f"validation {heading(name[4:])}"
-    if name.startswith("top") and name[3:].isdigit():
-        return f"top-{name[3:]}"
-    plain = name.replace("recall@", "R@").removesuffix(".name").removeprefix("loss.").removeprefix("dataset.")
-    return _HEADINGS.get(name) or plain.removeprefix("sampler.").replace("_", " ")
-
-
-def label(value: Any) -> str:
-    """Marks a method that is not in the papers."""
-    return f"{value} [ours]" if isinstance(value, str) and is_ours(value.partition(" ")[0]) else spelled(value)
 
 
 def axis_values(group: Group, table: Table, axis: str) -> list[Any]:

@@ -11,8 +11,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from seqdraw.papers.experiments import Experiment, Plot, setting_key
+from seqdraw.papers.methods import heading, label
 from seqdraw.report.groups import Group
-from seqdraw.report.pivots import cell_at, heading, label, metrics_of
+from seqdraw.report.pivots import cell_at, metrics_of
 from seqdraw.report.runs import SPEED
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.

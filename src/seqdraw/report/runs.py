@@ -95,7 +95,7 @@ def _checked(stored: Stored, place: str) -> Run:
     metrics: dict[str, float] = {}
     if status == "finished":
         metrics = {key: result[key] for key in ("train_loss", SPEED) if result.get(key) is not None} | result["metrics"]
-    readings = [(key, value) for key, values in history.items() for value in values if value is not None]
+    readings: list[Any] = [(key, value) for key, values in history.items() for value in values if value is not None]
     for key, value in [*((key, settings[key]) for key in _NUMBERS), *metrics.items(), *readings]:
         if type(value) not in (int, float) or not math.isfinite(value):
             raise ValueError(f"damaged: {key} is {value!r}, not a number")
