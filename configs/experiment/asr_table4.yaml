@@ -13,7 +13,7 @@ table:
   where: {task: retrieval, sampler: asr_ppo, loss: triplet, sampler.init: normal_low}
   unless:
     - {dataset: [cars, sop]}
-    - {trainer.epochs: [10, 40]} # the other tables' runs
+    - {trainer.epochs: [10, 32, 40]} # the other tables' runs
   largest: trainer.epochs
   metrics: [recall@1, recall@2, recall@4, recall@8, nmi, f1]
   statistics: peak_epoch

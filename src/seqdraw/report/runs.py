@@ -95,8 +95,9 @@ def _checked(stored: Stored, place: str) -> Run:
     metrics: dict[str, float] = {}
     if status == "finished":
         metrics = {key: result[key] for key in ("train_loss", SPEED) if result.get(key) is not None} | result["metrics"]
-    readings: list[Any] = [(key, value) for key, values in history.items() for value in values if value is not None]
-    for key, value in [*((key, settings[key]) for key in _NUMBERS), *metrics.items(), *readings]:
+    numbers: list[Any] = [*((key, settings[key]) for key in _NUMBERS), *metrics.items()]
+    numbers += [(key, value) for key, values in history.items() for value in values if value is not None]
+    for key, value in numbers:
         if type(value) not in (int, float) or not math.isfinite(value):
             raise ValueError(f"damaged: {key} is {value!r}, not a number")
     texts = [settings["tag"] or "", *(settings[key] for key in _TEXTS)]
