@@ -4,7 +4,6 @@ import statistics
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -16,14 +15,15 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
 from benchmarks.measure import Cost, Row, Setup, bounded, compare, in_fresh_process, race, timed
-from seqdraw.cli.composer import composer_for, config_dir
+from seqdraw.cli.composer import composer_for
 from seqdraw.cli.overrides import points, typed_axes
 from seqdraw.data.images import ImageData, Split
 from seqdraw.engine import assembly, hardware
-from seqdraw.engine.components import build
+from seqdraw.engine.graph_trial import graph_for
 from seqdraw.engine.loop import Trainer
 from seqdraw.engine.run_folder import RunFolder
 from seqdraw.engine.schema import Config
+from seqdraw.settings import config_dir
 from seqdraw.streams import stream
 
 
@@ -39,7 +39,10 @@ def _config(setup: Setup, *overrides: str) -> Config:
 def _trainer(config: Config, data: ImageData) -> Trainer:
     runtime = assembly.start_runtime(config)
     task = assembly.build_task(config, data, runtime)
-    return Trainer(config, task, assembly.build_optimization(config, task, runtime), runtime, RunFolder(Path()))
+    optimization = assembly.build_optimization(config, task, runtime)
+    return Trainer(
+        config, task, optimization, runtime, RunFolder(Path()), graph_for(config, task, optimization, runtime)
+    )
 
 
 def _stepper(trainer: Trainer, steps: int) -> Callable[[], None]:
@@ -73,27 +76,25 @@ class _Clocked(torch.nn.Module):
 
 
 def _race_steps(setup: Setup, recipes: dict[str, list[str]], steps: int) -> dict[str, tuple[Cost, float]]:
-    """The cost of a step with each loss, and the seconds inside that loss. They take turns on one model."""
+    """The cost of a step with each loss, and on a CPU the seconds inside that loss."""
     configs = {name: _config(setup, *overrides) for name, overrides in recipes.items()}
-    trainer = _trainer(configs["ce"], assembly.read_data(configs["ce"]))
-    take_steps = _stepper(trainer, steps)
-    losses = {name: _Clocked(build("loss", config.loss)) for name, config in configs.items()}
-
-    def with_loss(loss: _Clocked) -> None:
-        trainer.task._objective.loss = loss  # type: ignore[attr-defined]
-        take_steps()
-
-    costs = race({name: partial(with_loss, loss) for name, loss in losses.items()}, setup)
-    return {name: (_per_step(cost, steps), statistics.median(losses[name].seconds)) for name, cost in costs.items()}
+    data = assembly.read_data(configs["ce"])
+    trainers = {name: _trainer(config, data) for name, config in configs.items()}
+    clocks = {name: _Clocked(trainer.task.parts["loss"]) for name, trainer in trainers.items()}
+    for name, trainer in trainers.items():
+        trainer.task._objective.loss = clocks[name]  # type: ignore[attr-defined]
+    costs = race({name: _stepper(trainer, steps) for name, trainer in trainers.items()}, setup)
+    return {name: (_per_step(cost, steps), statistics.median(clocks[name].seconds)) for name, cost in costs.items()}
 
 
 def steps(setup: Setup) -> Iterator[Row]:
     on_gpu = setup.device.type == "cuda"
     recipes = {"ce": ["loss=ce"], **{f"wswr_exact, k = {k}": ["loss=wswr_exact", f"loss.k={k}"] for k in (5, 50)}}
-    recipes["wswr, m = 10,000"] = ["loss=wswr", "loss.m=10000"]
+    recipes |= {"wswr, k = 50": ["loss=wswr", "loss.k=50"], "wswr, m = 10,000": ["loss=wswr", "loss.m=10000"]}
+    gpu_targets = {"wswr, k = 50": 0.8, "wswr, m = 10,000": 0.5}
     costs = in_fresh_process(_race_steps, setup, recipes, 100 if on_gpu else 1)
     for name, (cost, inside) in list(costs.items())[1:]:
-        target = 0.97 if "exact" in name else 0.5 if on_gpu else None
+        target = 0.97 if "exact" in name else gpu_targets[name] if on_gpu else None
         yield compare(f"ResNet-18 step with {name}", cost, "the same with ce", costs["ce"][0], target)
         # On a shared CPU whole steps differ by more than the target allows, whatever the loss.
         if setup.device.type == "cpu":
@@ -147,12 +148,12 @@ def training(setup: Setup) -> Iterator[Row]:
     on_gpu, bf16 = setup.device.type == "cuda", hardware.choose_precision("auto", setup.device) == "bf16"
     images = "CIFAR-100" if setup.data_dir else "demo images"
     for model, steps, fp32_target in (("small_cnn", 15, 1.2), ("resnet18", 1, 1.0)):
-        steps, overrides = 200 if on_gpu else steps, [f"model={model}", f"trainer.compile={on_gpu}"]
+        steps, overrides = 200 if on_gpu else steps, [f"model={model}"]
         ours, plain = (in_fresh_process(_time_training, setup, overrides, peer, steps) for peer in (False, True))
         target = 3 if on_gpu else 1.8 if bf16 else fp32_target
         yield compare(f"training {model} on {images}", ours, "a plain fp32 loop", plain, target)
         if model == "resnet18" and "H100" in hardware.device_name(setup.device):
-            yield bounded("training resnet18 on an H100", 1 / ours.seconds, "steps/s", at_least=400)
+            yield bounded("training resnet18 on an H100", 1 / ours.seconds, "steps/s", at_least=500)
 
 
 def asr(setup: Setup) -> Iterator[Row]:

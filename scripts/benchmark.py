@@ -8,7 +8,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import torch
 
-from benchmarks import loading, losses, output, retrieval, training
+from benchmarks import launches, loading, losses, output, retrieval, training
 from benchmarks.measure import Setup
 from seqdraw.cli.console import command
 from seqdraw.engine import hardware, provenance
@@ -16,6 +16,7 @@ from seqdraw.files import write_json
 
 ONE_THREAD = {
     "losses": losses.against_peers,
+    "launches": launches.launches,
     "growth": losses.growth,
     "samplers": retrieval.samplers,
     "policy": retrieval.policy,

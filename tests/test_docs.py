@@ -1,14 +1,21 @@
 """The manual's examples run, its commands compose, and its links lead somewhere."""
 
+import csv
+import importlib
 import re
 import shlex
+import sys
+from pathlib import Path
 
 import pytest
+import torch
 
-from tests.running import ROOT, only_run, planned, result_of, train
+from seqdraw.api import load_runs
+from tests.cli.test_predict import paint
+from tests.running import ROOT, planned, train
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("slurm/*.md"), *ROOT.glob("results/*.md")])
-EXTENDING = ROOT / "docs" / "extending.md"
+EXTENDING, OWN_IMAGES = ROOT / "docs" / "extending.md", ROOT / "docs" / "own-images.md"
 
 
 def blocks(page, language):
@@ -22,12 +29,13 @@ def train_commands(page):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
-def test_a_page_is_true_to_the_code(page):
+def test_a_page_is_true_to_the_code(page, tmp_path, monkeypatch):
     for target in re.findall(r"\]\(([^)]+)\)", page.read_text(encoding="utf-8")):
         path, _, anchor = target.partition("#")
         assert (linked := page.parent / path if path else page).exists(), target
         assert not anchor or f"# {anchor.replace('-', ' ')}" in linked.read_text(encoding="utf-8").lower(), target
-    if page != EXTENDING:
+    if page not in (EXTENDING, OWN_IMAGES):
+        monkeypatch.chdir(tmp_path)
         for code in blocks(page, "python"):
             exec(code, {})
         for words in train_commands(page):
@@ -36,16 +44,57 @@ def test_a_page_is_true_to_the_code(page):
             assert planned(*overrides, *one_seed)
 
 
-def test_the_extensions_train(tmp_path, monkeypatch):
-    (tmp_path / "mine.py").write_text("".join(blocks(EXTENDING, "python")))
-    for text in blocks(EXTENDING, "yaml"):
-        path = tmp_path / text.split()[1]
-        path.parent.mkdir(parents=True)
-        path.write_text(text)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(tmp_path)
-    commands = train_commands(EXTENDING)
-    assert len(commands) == 3
-    for number, words in enumerate(commands):
-        assert train(tmp_path / str(number), *words, "model.width=2", "trainer.epochs=1") == 0
-        assert result_of(only_run(tmp_path / str(number)))["status"] == "finished"
+def follow(page, folder, monkeypatch, smaller):
+    """Writes the page's files and runs its commands, in order. Returns what its other code defines."""
+    monkeypatch.chdir(folder)
+    monkeypatch.syspath_prepend(folder)
+    names = {}
+    for language, text in re.findall(
+        r"^```(\w+)\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE
+    ):
+        if named := re.match(r"# (\S+\.(?:py|yaml))\n", text):
+            (folder / named[1]).parent.mkdir(parents=True, exist_ok=True)
+            with (folder / named[1]).open("a") as file:
+                file.write(text[named.end() :])
+            sys.modules.pop("mine", None)
+            importlib.invalidate_caches()
+        elif language == "python":
+            exec(text, names)
+        for line in text.splitlines() if language == "sh" else ():
+            _, script, *words = shlex.split(line, comments=True)
+            words = [
+                path for word in words for path in (sorted(map(str, Path().glob(word))) if "*" in word else [word])
+            ]
+            if script == "train.py":
+                assert train("runs", *words, *smaller) == 0
+            else:
+                importlib.import_module(f"seqdraw.cli.{Path(script).stem}").main(words)
+    sys.modules.pop("mine", None)
+    return names
+
+
+def test_the_extensions_work_from_outside_the_repository(tmp_path, monkeypatch):
+    follow(EXTENDING, tmp_path, monkeypatch, ["model.width=2", "trainer.epochs=1", "trainer.plots=false"])
+    runs = load_runs(tmp_path / "runs")
+    assert set(runs["status"]) == {"finished"} and len(runs) == 4 + 6
+    assert set(runs["dataset.name"]) == {"demo", "shades"} and "nearer" in set(runs["sampler.name"])
+    assert runs["schedule._target_"].str.endswith("PolynomialLR").sum() == 1
+    assert set(runs.loc[runs["dataset.name"] == "shades", "dataset.image_size"]) == {8}
+    assert "hinge" in (tmp_path / "runs" / "report" / "margins.md").read_text(encoding="utf-8")
+    assert "The hinge beats cross-entropy" in (tmp_path / "runs" / "report" / "claims.md").read_text(encoding="utf-8")
+
+
+def test_photos_lead_to_a_comparison_predictions_and_an_export_that_plain_timm_loads(tmp_path, monkeypatch):
+    colours = {"cat": "red", "dog": "lime", "fox": "blue"}
+    for name, colour in colours.items():
+        for number in range(20):
+            paint(tmp_path / "photos" / name / f"{number}.jpg", colour, number)
+        paint(tmp_path / "new" / f"{name}.jpg", colour, 99)
+    (tmp_path / "new" / "fox.jpg").rename(tmp_path / "new" / "one.jpg")
+    smaller = ["dataset.image_size=32", "trainer.epochs=4", "trainer.batch_size=16", "trainer.precision=fp32"]
+    names = follow(OWN_IMAGES, tmp_path, monkeypatch, [*smaller, "trainer.workers=0", "trainer.plots=false"])
+    assert {"ce", "wswr_robust"} <= set(re.findall(r"\w+", (tmp_path / "runs" / "report" / "pivot.csv").read_text()))
+    with (tmp_path / "predictions.csv").open(newline="") as file:
+        assert [row["class_1"] for row in csv.DictReader(file)] == list(colours)
+    torch.testing.assert_close(names["network"](names["images"]), names["model"](names["images"]))
+    torch.testing.assert_close(names["prepare"](names["photo"]), names["images"][0], rtol=0, atol=0.05)

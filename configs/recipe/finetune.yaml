@@ -14,5 +14,5 @@ tuned:
   adam: {lr: 5.0e-4}
   sgd: {lr: 1.0e-2, weight_decay: 1.0e-4}
 trainer:
-  epochs: 15
+  epochs: 10
   batch_size: 32

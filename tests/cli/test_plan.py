@@ -117,6 +117,11 @@ def test_the_loss_decides_the_task_and_nothing_stale_comes_along():
         ("loss.baseline=none", "custom"),
         ("dataset.val_fraction=0.1", "custom"),
         ("dataset=demo", "custom"),
+        ("schedule=cosine", "custom"),
+        ("augment=mixup", "custom"),
+        ("loss.temperature=2", "custom"),
+        ("dataset=cub sampler.ppo=replay", "custom"),
+        ("protocol=features", "features"),
         ("loss=triplet", "custom"),
         ("model=small_cnn dataset.fraction=0.06 dataset.image_size=16 trainer.epochs=130", "reduced"),
         ("protocol=reduced trainer.epochs=3", "reduced"),
@@ -134,6 +139,29 @@ def test_only_the_papers_recipe_is_called_paper(overrides, protocol):
         ("loss=wsrw", "wswr_exact"),
         ("loss=ce loss.m=3", "loss=ce has no key loss.m"),
         ("+loss.mm=3", "Use its keys"),
+        ("+schedule.kind=cosine", "schedule=step has no key schedule.kind"),
+        ("+trainer.mixup=0.2", "There is no key trainer.mixup"),
+        ("+mixup=0.2", "There is no key mixup"),
+        ("+dataset.colour=red", "dataset=cifar100 has no key dataset.colour"),
+        ("+task.depth=2", "task=classification has no key task.depth"),
+        ("+model.depth=2", "model=resnet18 has no key model.depth"),
+        ("+augment.degrees=2", "There is no key augment.degrees"),
+        ("+tuned.sgd.rate=2", "No option reads tuned.sgd.rate"),
+        ("-m loss=ce,svm loss.m=3", "loss=ce has no key loss.m"),
+        ("protocol=small", "paper, custom, reduced, features"),
+        ("dataset.image_size=100000", "dataset.image_size=100000 is past the limit"),
+        ("loss.m=1000000000", "loss.m=1000000000"),
+        ("-m seed=range(1000000000)", "Give seed fewer values"),
+        ("-m seed=range(200) noise=range(0,1,0.01)", "more than 10,000 runs"),
+        ("schedule.warmup=300", "schedule.warmup=300 is out of range"),
+        ("trainer.graph=yes", "auto, true, false"),
+        ("trainer.patience=2", "needs validation images"),
+        ("objective=val_top1", "needs validation images"),
+        ("runs_per_gpu=2", "hydra/launcher=local_gpus"),
+        ("model=small_cnn model.frozen=true", "Set model.weights"),
+        ("model.head_width=8", "Add model.frozen=true"),
+        ("protocol=features augment=strong", "embeds each image once"),
+        ("dataset=cub augment=mixup", "mixes labels"),
         ("noise=1.5", "from 0 up to 1"),
         ("noise=nan", "from 0 up to 1"),
         ("noise=half", "or a number from 0 to 1"),
@@ -149,7 +177,7 @@ def test_only_the_papers_recipe_is_called_paper(overrides, protocol):
         ("dataset.fraction=0", "above 0"),
         ("loss=ce sampler=semihard", "use loss=triplet"),
         ("dataset=imagenet noise=0.5", "Use noise=symmetric noise.rate=0.5"),
-        ("dataset=cub loss=ce", "Use loss=triplet"),
+        ("dataset=cub loss=ce", "Use a loss for retrieval"),
         ("dataset=cub dataset.val_fraction=0", "needs validation images"),
         ("dataset=cub sampler.init=low", "normal_low"),
         ("experiment=table1", "wswr_table1"),
@@ -169,6 +197,33 @@ def test_a_bad_command_gets_one_line_with_the_fix_and_no_run(tmp_path, capsys, o
     (line,) = capsys.readouterr().err.splitlines()
     assert fix in line
     assert not list(tmp_path.glob("runs/*"))
+
+
+@pytest.mark.parametrize(
+    ("overrides", "rate", "decay"),
+    [
+        ("optimizer=adam", 1e-3, 0),
+        ("dataset=imagenet optimizer=adamw", 1e-3, 0.05),
+        ("dataset=imagenet optimizer=sgd", 0.1, 1e-4),
+        ("dataset=cub optimizer=adam", 1e-5, 4e-4),
+    ],
+)
+def test_an_optimiser_has_its_own_rate_unless_the_recipe_tunes_that_one(overrides, rate, decay):
+    optimizer = planned(*overrides.split())[0].optimizer
+    assert (optimizer["lr"], optimizer["weight_decay"]) == (rate, decay)
+
+
+def test_pretrained_weights_bring_their_own_normalisation_unless_one_is_typed():
+    vit = ["dataset=folder", "model=timm", "model.name=vit_tiny_patch16_224"]
+    assert planned(*vit)[0].dataset.mean == [0.485, 0.456, 0.406]
+    assert planned(*vit, "model.weights=default")[0].dataset.mean == [0.5] * 3
+    (config,) = planned(*vit, "recipe=finetune", "dataset.mean=[0.1,0.2,0.3]")
+    assert (config.dataset.mean, config.dataset.std, config.optimizer["name"]) == ([0.1, 0.2, 0.3], [0.5] * 3, "adamw")
+    assert (
+        planned("recipe=finetune")[0].dataset.std
+        == planned("protocol=features")[0].dataset.std
+        == [0.229, 0.224, 0.225]
+    )
 
 
 def test_a_dry_run_lists_what_is_done_and_what_is_left(tmp_path, capsys):

@@ -1,15 +1,18 @@
+import copy
 import errno
 import json
 import os
 import signal
+from itertools import count
 
 import pytest
 import torch
 import yaml
 
-from seqdraw.cli import job
+from seqdraw.data.loaders import Loader
 from seqdraw.engine import provenance
 from seqdraw.engine.run_folder import RunFolder
+from seqdraw.engine.tracking import Tracker
 from seqdraw.tasks.classification import Classification
 from tests.data.trees import Trap
 from tests.running import (
@@ -67,8 +70,7 @@ def test_the_same_command_prints_the_result_and_other_code_gets_a_warning(tmp_pa
     printed = capsys.readouterr()
     assert "already finished" in printed.out and "top5" in printed.out and not printed.err
 
-    for module in (job, provenance):
-        monkeypatch.setattr(module, "source_digest", lambda: "edited")
+    monkeypatch.setattr(provenance, "source_digest", lambda: "edited")
     train(tmp_path, *TINY)
     assert "rerun=true" in capsys.readouterr().err
     assert (folder / "checkpoint.pt").stat().st_mtime_ns == written
@@ -136,7 +138,7 @@ def test_a_requeued_job_does_not_rerun_its_own_work(tmp_path, at_step, monkeypat
 def test_nan_ends_a_run_for_good_keeps_its_checkpoint_and_spares_the_sweep(tmp_path, at_step, loss):
     at_step(12 if loss == "wswr" else 7, lambda trainer: next(trainer.task.model.parameters()).data.fill_(torch.nan))
     for _ in range(2):
-        assert train(tmp_path, "-m", *TINY, f"loss={loss}", "seed=0,1") == 0
+        assert train(tmp_path, "-m", *TINY, f"loss={loss}", "seed=0,1", "trainer.checkpoint_minutes=0") == 0
         diverged, finished = run_folders(tmp_path)
         assert [result_of(folder)["status"] for folder in (diverged, finished)] == ["diverged", "finished"]
     assert all(value.isfinite().all() for value in checkpoint_of(diverged)["model"].values())
@@ -158,23 +160,27 @@ def test_a_full_disk_leaves_the_last_checkpoint_good(tmp_path, at_step, capsys):
     train(tmp_path / "whole", *TINY)
     at_step(12, lambda trainer: resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, limits[1])))
     try:
-        assert train(tmp_path / "full", *TINY) == 1
+        assert train(tmp_path / "full", *TINY, "trainer.checkpoint_minutes=0") == 1
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     folder = only_run(tmp_path / "full")
     assert f"No room for {folder}/checkpoint.pt ({os.strerror(errno.EFBIG)})" in capsys.readouterr().err
-    assert checkpoint_of(folder)["progress"]["step"] == 10 and not list(folder.glob(".*partial"))
+    assert checkpoint_of(folder)["progress"]["step"] == 11 and not list(folder.glob(".*partial"))
     train(tmp_path / "full", *TINY)
     assert_same_ending(folder, only_run(tmp_path / "whole"))
 
 
-@pytest.mark.parametrize("damage", ["cut", "code", "future"])
+@pytest.mark.parametrize("damage", ["cut", "zeroed", "code", "future"])
 def test_a_bad_checkpoint_is_named_and_left_alone(tmp_path, at_step, capsys, damage):
     at_step(3, send(signal.SIGUSR2))
     train(tmp_path, *TINY)
     file = only_run(tmp_path) / "checkpoint.pt"
     if damage == "cut":
         file.write_bytes(file.read_bytes()[:9000])
+    elif damage == "zeroed":
+        weights = checkpoint_of(file.parent)["model"]["17.weight"].numpy().tobytes()
+        assert weights in file.read_bytes()
+        file.write_bytes(file.read_bytes().replace(weights, bytes(len(weights))))
     else:
         torch.save({"format": Trap(tmp_path / "sprung") if damage == "code" else 2}, file)
     content = file.read_bytes()
@@ -186,7 +192,90 @@ def test_a_bad_checkpoint_is_named_and_left_alone(tmp_path, at_step, capsys, dam
 @pytest.mark.parametrize("batch_size", [1, 59])
 def test_batch_norm_survives_a_batch_of_one(tmp_path, batch_size, monkeypatch):
     seen, loss = [], Classification.loss
-    monkeypatch.setattr(Classification, "loss", lambda task, batch: seen.append(len(batch.labels)) or loss(task, batch))
+    monkeypatch.setattr(Classification, "loss", lambda task, batch: seen.append(batch.own) or loss(task, batch))
     tiny = [*TINY, "dataset.fraction=0.2", "dataset.image_size=8", "trainer.epochs=1", "optimizer.lr=0.001"]
     assert train(tmp_path, *tiny, f"trainer.batch_size={batch_size}") == 0
     assert sum(seen) == 60 and json.loads((only_run(tmp_path) / "result.json").read_text())["status"] == "finished"
+
+
+def test_checkpoints_follow_the_clock_and_not_the_epochs(tmp_path, monkeypatch):
+    saved, save = [], RunFolder.save_checkpoint
+    monkeypatch.setattr(
+        RunFolder, "save_checkpoint", lambda *given: saved.append(given[1]["progress"]["step"]) or save(*given)
+    )
+    assert train(tmp_path, *TINY, "trainer.epochs=3") == 0
+    assert saved == [30]
+
+
+@pytest.mark.parametrize("name", ["run.json", "result.json"])
+def test_a_damaged_record_does_not_cost_the_training(tmp_path, at_step, capsys, name):
+    at_step(13, send(signal.SIGUSR2))
+    for _ in range(1 + (name == "result.json")):
+        train(tmp_path, *TINY)
+    (only_run(tmp_path) / name).write_text('{"format": 1, "id')
+    assert train(tmp_path, *TINY) == 0
+    assert f"Resuming at step {13 if name == 'run.json' else 20} of 20" in capsys.readouterr().out
+    assert result_of(only_run(tmp_path))["status"] == "finished"
+
+
+def test_a_dry_run_lists_the_others_beside_a_damaged_run(tmp_path, at_step, capsys):
+    at_step(3, send(signal.SIGUSR2))
+    train(tmp_path, *TINY)
+    (only_run(tmp_path) / "checkpoint.pt").write_text("cut")
+    capsys.readouterr()
+    assert train(tmp_path, "-m", *TINY, "seed=0,1", "dry_run=true") == 0
+    printed = capsys.readouterr()
+    assert "cannot start" in printed.out and "20 of 20 steps left" in printed.out and "is damaged" in printed.err
+
+
+def test_another_precision_says_which_the_result_has_and_how_to_get_both(tmp_path, capsys):
+    assert train(tmp_path, "-m", *TINY, "trainer.precision=fp32,bf16") == 0
+    assert "only fp32 is used" in capsys.readouterr().err
+    assert train(tmp_path, *TINY, "trainer.precision=bf16") == 0
+    assert "is in fp32, as precision does not make another run. Add tag=bf16" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("overflows", "status"), [({2}, "finished"), (set(range(2, 99)), "diverged")])
+def test_in_fp16_only_a_lasting_overflow_is_final(tmp_path, monkeypatch, overflows, status):
+    steps, load = count(), Loader.load
+
+    def overflowing(loader, inputs):
+        images, labels = load(loader, inputs)
+        return images * (1e6 if inputs.uniforms is not None and next(steps) in overflows else 1), labels
+
+    monkeypatch.setattr(Loader, "load", overflowing)
+    assert train(tmp_path, *TINY, "loss=ce", "dataset.image_size=8", "trainer.precision=fp16") == 0
+    assert result_of(only_run(tmp_path))["status"] == status
+    assert all(1 < line["train_loss"] < 3 for line in history_of(only_run(tmp_path)))
+
+
+@pytest.mark.parametrize("stop_at", [None, 35])
+def test_early_stopping_ends_with_the_weights_and_scores_of_the_best_epoch(tmp_path, at_step, monkeypatch, stop_at):
+    scores, weights = [5, 9, 9, 7, 8, 99], []
+
+    def evaluate(task):
+        weights.append(copy.deepcopy(task.model.state_dict()))
+        return {"top1": float(len(weights)), "val_top1": scores[len(weights) - 1]}
+
+    monkeypatch.setattr(Classification, "evaluate", evaluate)
+    arguments = [*TINY, "trainer.epochs=6", "dataset.val_fraction=0.1", "trainer.patience=3"]
+    if stop_at:
+        at_step(stop_at, send(signal.SIGUSR2))
+        assert train(tmp_path, *arguments) == 75
+    assert train(tmp_path, *arguments) == 0
+    result = result_of(only_run(tmp_path))
+    assert (result["epoch"], result["metrics"], len(weights)) == (2, {"top1": 2, "val_top1": 9}, 5)
+    torch.testing.assert_close(checkpoint_of(only_run(tmp_path))["model"], weights[1], rtol=0, atol=0)
+
+
+def test_an_unfinished_run_of_an_older_default_is_pointed_out(tmp_path, at_step, capsys):
+    at_step(3, send(signal.SIGUSR2))
+    train(tmp_path, *TINY, "loss=triplet", "sampler.ppo=replay")
+    train(tmp_path, *TINY, "loss=triplet")
+    assert "add sampler.ppo=replay" in capsys.readouterr().out
+
+
+def test_the_result_is_on_disk_before_wandb_is_asked_to_finish(tmp_path, monkeypatch):
+    seen = []
+    monkeypatch.setattr(Tracker, "finish", lambda *_, **__: seen.append(result_of(only_run(tmp_path))["status"]))
+    assert train(tmp_path, *TINY) == 0 and seen[0] == "finished"

@@ -7,7 +7,7 @@ import torch
 import yaml
 
 from seqdraw.engine import hardware, identity
-from seqdraw.engine.optimization import rate_factor
+from seqdraw.engine.components import build
 from seqdraw.errors import UserError
 from tests.running import ROOT, planned
 
@@ -19,12 +19,14 @@ def name_of(*overrides):
 
 def test_released_runs_keep_their_names():
     assert name_of("loss=wswr", "noise=0.5") == "cifar100-resnet18-wswr-m100-noise0.5-seed0-22bd5a6bbc"
-    assert name_of("dataset=cub") == "cub-resnet50-triplet-asr_ppo-normal_low-seed0-b61db76a0e"
+    assert name_of("dataset=cub", "sampler.ppo=replay") == "cub-resnet50-triplet-asr_ppo-normal_low-seed0-b61db76a0e"
 
 
 def test_a_later_setting_stays_out_of_the_name_while_it_has_the_old_value(monkeypatch):
     before = name_of()
-    monkeypatch.setattr(identity, "IMPLIED_BY_OLDER_RUNS", {"optimizer.nesterov": False})
+    monkeypatch.setattr(
+        identity, "IMPLIED_BY_OLDER_RUNS", identity.IMPLIED_BY_OLDER_RUNS | {"optimizer.nesterov": False}
+    )
     assert name_of("+optimizer.nesterov=false") == before != name_of("+optimizer.nesterov=true")
 
 
@@ -48,23 +50,40 @@ def test_a_tag_is_text_and_cannot_leave_the_folder():
     assert "-.._.._caf_script_-" in name_of("tag=../../café <script>")
 
 
+def multiplier_of(total_steps, *overrides):
+    optimizer = torch.optim.SGD([torch.zeros(1)], lr=1.0)
+    return build("schedule", planned(*overrides)[0].schedule, optimizer, total_steps=total_steps).lr_lambdas[0]
+
+
+def test_the_cosine_schedule_is_torchs_after_its_warm_up():
+    multiplier, optimizer = (
+        multiplier_of(200, "schedule=cosine", "schedule.floor=0.1"),
+        torch.optim.SGD([torch.zeros(1)], 1.0),
+    )
+    assert [multiplier(step) for step in (0, 4, 9)] == pytest.approx([0.1, 0.5, 1])
+    peer = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 190, 0.1)
+    for step in range(10, 200):
+        assert multiplier(step) == pytest.approx(peer.get_last_lr()[0])
+        optimizer.step()
+        peer.step()
+    assert {multiplier_of(200, "schedule=constant")(step) for step in (0, 100, 199)} == {1}
+
+
 @pytest.mark.parametrize(
     ("dataset", "epochs", "milestones", "factor"),
     [("cifar100", 200, [60, 120, 160], 0.2), ("imagenet", 90, [30, 60], 0.1)],
 )
 def test_the_schedule_is_torchs_after_one_epoch_of_warm_up(dataset, epochs, milestones, factor):
-    schedule, steps = planned(f"dataset={dataset}")[0].schedule, 391
+    multiplier, steps = multiplier_of(epochs * 391, f"dataset={dataset}"), 391
     optimizer = torch.optim.SGD([torch.zeros(1)], lr=1.0)
     peer = torch.optim.lr_scheduler.MultiStepLR(optimizer, milestones, factor)
-    assert [rate_factor(schedule, step, epochs * steps) for step in (0, 99, 390)] == pytest.approx(
-        [1 / 391, 100 / 391, 1]
-    )
+    assert [multiplier(step) for step in (0, 99, 390)] == pytest.approx([1 / 391, 100 / 391, 1])
     for epoch in range(1, epochs):
         optimizer.step()
         peer.step()
         for step in (epoch * steps, (epoch + 1) * steps - 1):
-            assert rate_factor(schedule, step, epochs * steps) == pytest.approx(peer.get_last_lr()[0])
-    assert rate_factor(schedule, 50, 100) == factor
+            assert multiplier(step) == pytest.approx(peer.get_last_lr()[0])
+    assert multiplier_of(100, f"dataset={dataset}")(50) == factor
 
 
 @pytest.mark.parametrize(("capability", "precision"), [((6, 1), "fp32"), ((7, 0), "fp16"), ((8, 0), "bf16")])

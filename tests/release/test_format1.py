@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 import safetensors.torch
 import torch
+from PIL import Image
 
+from seqdraw import api
 from seqdraw.cli import evaluate, report
 from seqdraw.engine.identity import identity, run_name
 from tests.running import checkpoint_of, history_of, only_run, planned, result_of, train
@@ -80,3 +82,14 @@ def test_the_report_reads_them_all(stored, capsys):
     printed, page = capsys.readouterr(), (stored / "report" / "index.html").read_text(encoding="utf-8")
     assert "Skipped" not in printed.err
     assert all(only_run(stored / f"{task}_finished").name in page for task in COMMANDS)
+
+
+@pytest.mark.parametrize("task", COMMANDS)
+def test_a_finished_run_loads_and_replays_from_its_config(stored, task):
+    folder = only_run(stored / f"{task}_finished")
+    model = api.load(folder)
+    assert model.classes == ([str(number) for number in range(8)] if task == "classification" else None)
+    assert model(model.preprocess(Image.new("RGB", (50, 40)))[None]).shape == (1, 8 if model.classes else 4)
+    assert train(stored / "again", "--config-path", folder, "trainer.plots=false", f"cache_dir={stored}") == 0
+    assert only_run(stored / "again").name == folder.name
+    assert losses(only_run(stored / "again")) == pytest.approx(losses(folder), rel=ROUNDING)

@@ -9,18 +9,17 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from seqdraw.engine import assembly
-from seqdraw.engine.components import build
 from seqdraw.engine.loop import Trainer
-from seqdraw.engine.optimization import Optimization
 from seqdraw.losses.wswr.exact import portable
 from seqdraw.losses.wswr.sampled.loss import estimate
 from seqdraw.tasks.runtime import Runtime
-from tests.running import TINY, planned
+from tests.running import TINY, planned, train
 
 META = torch.device("meta")
 RECIPES = [
     *([f"loss={name}"] for name in ("ce", "svm", "bitonic", "neuralsort", "softsort", "wswr", "wswr_exact")),
     ["loss=wswr_mixed"],
+    ["loss=wswr_robust", "loss.label_smoothing=0.1"],
     ["loss=triplet", "sampler=asr_ppo"],
     ["loss=margin", "sampler=distance"],
     ["loss=contrastive", "sampler=semihard"],
@@ -38,11 +37,10 @@ class OnlyOnTheDevice(TorchDispatchMode):
         return result
 
 
-def trainer_on(runtime, *overrides, fused=False):
+def trainer_on(runtime, *overrides):
     (config,) = planned(*TINY, *overrides)
     task = assembly.build_task(config, assembly.read_data(config), runtime)
-    make = partial(build, "optimizer", config.optimizer, fused=fused)
-    return Trainer(config, task, Optimization(task.parts, make, runtime), runtime, folder=None)
+    return Trainer(config, task, assembly.build_optimization(config, task, runtime), runtime, folder=None)
 
 
 @pytest.mark.parametrize(
@@ -90,10 +88,15 @@ def test_compiling_takes_model_and_loss_whole(recipe, monkeypatch):
     torch.testing.assert_close(compiled, eager)
 
 
+def test_a_compiled_sweep_outlasts_the_limit_on_recompiling(tmp_path, monkeypatch):
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="eager"))
+    small = [*TINY, "trainer.epochs=1", "dataset.fraction=0.1", "trainer.compile=true"]
+    with torch._dynamo.config.patch(recompile_limit=1):
+        assert train(tmp_path, "-m", *small, "loss=ce,svm") == 0
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_cuda_graphs_give_the_eager_result():
     gpu = torch.device("cuda", 0)
-    eager, compiled = (
-        two_steps(trainer_on(Runtime(gpu, compile=on), "loss=wswr_exact", fused=True)) for on in (False, True)
-    )
+    eager, compiled = (two_steps(trainer_on(Runtime(gpu, compile=on), "loss=wswr_exact")) for on in (False, True))
     torch.testing.assert_close(compiled, eager, rtol=1e-2, atol=1e-3)

@@ -17,10 +17,9 @@ from seqdraw.errors import UserError
 Point = dict[str, str]
 # Each key's values.
 Axes = dict[str, list[str]]
-_TEXT_KEYS = (
-    *("data_dir", "out_dir", "cache_dir", "tag", "model.weights", "objective"),
-    *("dataset.file", "dataset.train", "dataset.test", "wandb.group", "wandb.project", "wandb.name"),
-)
+# Text, even if it looks like a number.
+_TEXT_KEYS = ("data_dir", "out_dir", "cache_dir", "tag", "model.weights", "wandb.group", "wandb.project", "wandb.name")
+_TEXT_OR_LIST_KEYS = ("dataset.file", "dataset.images", "dataset.train", "dataset.test")
 MOST_RUNS = 10_000
 
 
@@ -39,7 +38,8 @@ def quoted(text: str) -> str:
 def for_hydra(argument: str, sweep: bool) -> str:
     """A typed override, spelled so that Hydra reads it as it was meant."""
     key, equals, text = argument.partition("=")
-    if key in _TEXT_KEYS and equals and _is_plain_text(argument, text, sweep):
+    is_text = key in _TEXT_KEYS or (key in _TEXT_OR_LIST_KEYS and not text.startswith("["))
+    if equals and _needs_quotes(argument, text, sweep, is_text):
         return f"{key}={quoted(text)}"
     override = parse(argument)
     if override.is_sweep_override() and not sweep:
@@ -66,13 +66,13 @@ def _values(override: Override) -> list[str]:
     return [_rounded(value) for value in islice(override.sweep_string_iterator(), MOST_RUNS + 1)]
 
 
-def _is_plain_text(argument: str, text: str, sweep: bool) -> bool:
-    """Paths and tags may hold anything, while Hydra's grammar refuses accents and reads 007 as 7."""
+def _needs_quotes(argument: str, text: str, sweep: bool, is_text: bool) -> bool:
+    """Paths, tags and headings may hold anything, while Hydra's grammar refuses accents and reads 007 as 7."""
     try:
         override = parse(argument)
     except UserError:
-        return True
-    return not (text == "null" or text[:1] in ("'", '"') or (sweep and override.is_sweep_override()))
+        return is_text or argument.startswith("dataset.")
+    return is_text and not (text == "null" or text[:1] in ("'", '"') or (sweep and override.is_sweep_override()))
 
 
 def listed_axes(grid: Mapping[str, Any]) -> Axes:

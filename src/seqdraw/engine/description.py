@@ -18,6 +18,7 @@ def describe_model(config: Config, data: ImageData | None, outputs: int, kind: s
         preprocessing = replace(preprocessing, stored_size=images.shape[1])  # type: ignore[union-attr]
     names = (data and data.class_names) or [str(number) for number in range(outputs)]
     return {
+        "network": config.model.get("name"),
         "outputs": outputs,
         "kind": kind,
         "classes": list(names[:outputs]) if kind == "logits" else None,

@@ -1,0 +1,80 @@
+import json
+
+import pytest
+import torch
+
+from seqdraw.cli.composer import composer_for
+from seqdraw.devicecheck import agreement, hours
+from seqdraw.devicecheck.command import main
+from seqdraw.losses import SmoothTopKSVMLoss
+from seqdraw.samplers import SemihardSampler
+from seqdraw.settings import config_dir
+from seqdraw.tasks.runtime import Runtime
+from tests.running import TINY, train
+
+
+@pytest.fixture(scope="module")
+def composer():
+    with composer_for(config_dir()) as composer:
+        return composer
+
+
+@pytest.fixture(scope="module")
+def checks(composer):
+    return dict(agreement.checks(composer, Runtime(torch.device("cpu"))))
+
+
+def test_every_loss_sampler_kernel_and_precision_passes_here(composer, checks):
+    named = {word.rstrip(",") for name in checks for word in name.split()}
+    assert {*composer.options("loss"), *composer.options("sampler"), "numba", "fp16"} - named == {"none"}
+    quick = [name for name in checks if not name.startswith("graph with") or name.endswith(("wswr", "margin"))]
+    assert {name: fault for name in quick if (fault := checks[name]())} == {}
+
+
+def test_a_device_that_computes_wrongly_fails(checks, monkeypatch):
+    per_sample, draw = SmoothTopKSVMLoss.per_sample, SemihardSampler.draw
+
+    def skewed(loss, logits, target):
+        return per_sample(loss, logits * (1.02 if logits.dtype == torch.float32 else 1), target)
+
+    def blind(sampler, points, labels):
+        return draw(sampler, points * (points.dtype == torch.float64), labels)
+
+    monkeypatch.setattr(SmoothTopKSVMLoss, "per_sample", skewed)
+    monkeypatch.setattr(SemihardSampler, "draw", blind)
+    assert "off by" in checks["loss svm, k=5"]() and "off by" in checks["sampler semihard"]()
+
+
+@pytest.mark.parametrize(
+    ("experiment", "steps"),
+    [("wswr_table1", 231 * 200 * 391), ("asr_table4", 3 * 150 * (5864 * 85 // 100 // 112)), ("demo", 0)],
+)
+def test_an_experiments_steps_are_counted_without_its_data(composer, experiment, steps):
+    assert sum(count for _, count in hours.workload(composer, experiment)) == steps
+
+
+def test_the_command_writes_its_json_and_a_dry_run_then_shows_hours(tmp_path, monkeypatch, capsys, checks):
+    (tmp_path / "experiment").mkdir()
+    grid = dict(word.split("=") for word in TINY) | {"seed": [0, 1]}
+    (tmp_path / "experiment" / "tiny.yaml").write_text(json.dumps({"grids": [grid]}))
+    monkeypatch.setenv("SEQDRAW_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setitem(hours.SIZES, "demo", hours.Size(3000, 100))
+    monkeypatch.setattr(agreement, "checks", lambda *_: [("good", checks["loss ce, k=5"]), ("bad", lambda: 1 / 0)])
+    with pytest.raises(SystemExit, match="1"):
+        main(["--json", str(tmp_path / "out.json"), "--config-dir", str(tmp_path), "--experiments", "tiny"])
+    assert "FAILED bad: ZeroDivisionError" in capsys.readouterr().out
+    written, timed = (json.loads((tmp_path / name).read_text()) for name in ("out.json", "cache/timings.json"))
+    (seconds,) = timed["seconds"].values()
+    assert written == {
+        "device": timed["device"],
+        "checks": {"good": True, "bad": False},
+        "hours": {"tiny": 40 * seconds / 3600},
+    }
+
+    (tmp_path / "cache" / "timings.json").write_text(
+        json.dumps(timed | {"seconds": dict.fromkeys(timed["seconds"], 90)})
+    )
+    train(tmp_path / "runs", "-m", *TINY, "loss=wswr,ce", "noise=0,0.5", "dry_run=true")
+    printed = capsys.readouterr().out
+    assert printed.count("20 of 20 steps left, 0.50 hours") == 2
+    assert f"About 1.0 hours on {timed['device']} for the 2 runs that were timed." in printed

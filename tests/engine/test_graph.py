@@ -1,0 +1,152 @@
+"""The captured step on a CPU: a tape of its operations stands in for a CUDA graph, and is as blind to Python."""
+
+import signal
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from seqdraw.engine import assembly, graph_trial
+from seqdraw.engine.graph import CudaGraph
+from seqdraw.engine.optimization import Optimization
+from seqdraw.errors import UserError
+from seqdraw.tasks.runtime import Runtime
+from tests.engine.test_runs import send
+from tests.running import TINY, assert_same_ending, only_run, planned, train
+
+CPU = Runtime(torch.device("cpu"))
+SMALL = [*TINY, "dataset.image_size=8", "trainer.precision=fp32", "trainer.plots=false"]
+
+
+def tensors_in(tree):
+    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
+
+
+class Tape(TorchDispatchMode):
+    """Replays the recorded operations on the same memory, with the numbers that Python passed at the capture."""
+
+    def __init__(self):
+        super().__init__()
+        self.operations, self.originals, self.replays = [], {}, 0
+
+    def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
+        for storage in (tensor.untyped_storage() for tensor in tensors_in((arguments, keywords))):
+            if storage.data_ptr() not in self.originals:
+                self.originals[storage.data_ptr()] = storage, storage.clone()
+        given = tree_map_only(torch.Tensor, torch.Tensor.detach, (arguments, keywords or {}))
+        result = operation(*arguments, **(keywords or {}))
+        if operation.namespace != "profiler" and torch.Tag.inplace_view not in operation.tags:
+            self.operations.append((operation, *given, [tensor.detach() for tensor in tensors_in(result)]))
+        return result
+
+    def warm_up(self, step):
+        step()
+
+    def capture(self, step):
+        with torch.random.fork_rng(devices=[]), self:
+            step()
+        for storage, original in self.originals.values():  # A capture takes no step.
+            storage.copy_(original)
+
+    @torch.no_grad()
+    def replay(self):
+        self.replays += 1
+        for operation, arguments, keywords, results in self.operations:
+            for kept, fresh in zip(results, tensors_in(operation(*arguments, **keywords)), strict=True):
+                if kept.data_ptr() != fresh.data_ptr():
+                    kept.copy_(fresh)
+
+
+@pytest.fixture
+def tapes(monkeypatch):
+    made = []
+    monkeypatch.setattr("seqdraw.engine.run.graph_for", lambda *_: made.append(Tape()) or made[-1])
+    return made
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        "loss=wswr noise=0.5",
+        "loss=wswr_exact schedule=cosine optimizer=adamw",
+        "loss=svm trainer.precision=fp16",
+        "loss=margin sampler=asr_ppo sampler.interval=2 trainer.epochs=4",
+    ],
+)
+def test_a_replayed_run_that_is_stopped_and_resumed_has_the_bits_of_a_plain_one(tmp_path, request, at_step, recipe):
+    """Epochs end in a short batch, the rate moves, each step has its own draws, and the resumed run starts short."""
+    arguments = [*SMALL, "trainer.epochs=3", *recipe.split()]
+    with pytest.MonkeyPatch.context() as plain:
+        plain.setattr("seqdraw.engine.stepping.FixedStep", lambda *_: None)
+        assert train(tmp_path / "plain", *arguments) == 0
+    tapes = request.getfixturevalue("tapes")
+    at_step(9, send(signal.SIGUSR2))
+    assert [train(tmp_path / "replayed", *arguments) for _ in range(2)] == [75, 0]
+    assert len(tapes) == 2 and all(tape.replays > 3 for tape in tapes)
+    assert_same_ending(only_run(tmp_path / "replayed"), only_run(tmp_path / "plain"))
+
+
+def test_a_schedule_that_moves_the_momentum_gives_the_graph_up(tmp_path, request, capsys):
+    (tmp_path / "schedule").mkdir()
+    (tmp_path / "schedule" / "cycle.yaml").write_text("_target_: torch.optim.lr_scheduler.OneCycleLR\nmax_lr: 0.1\n")
+    arguments = ["--config-dir", tmp_path, *SMALL, "schedule=cycle"]
+    train(tmp_path / "plain", *arguments)
+    request.getfixturevalue("tapes")
+    train(tmp_path / "replayed", *arguments)
+    assert "the schedule moves more than the rate" in capsys.readouterr().out
+    assert_same_ending(only_run(tmp_path / "replayed"), only_run(tmp_path / "plain"))
+
+
+class FrozenDraws(Tape):
+    def replay(self):
+        torch.manual_seed(0)
+        super().replay()
+
+
+def test_the_trial_passes_a_true_replay_and_catches_frozen_draws_and_a_frozen_rate(monkeypatch):
+    (config,) = planned(*SMALL, "loss=wswr", "loss.m=2")
+    data = assembly.read_data(config)
+    assert graph_trial.mismatch(config, data, CPU, Tape()) is None
+    assert "at step 4" in graph_trial.mismatch(config, data, CPU, FrozenDraws())
+    monkeypatch.setattr(Optimization, "_use", lambda *_: None)
+    assert "the weights moved differently" in graph_trial.mismatch(config, data, CPU, Tape())
+
+
+def test_a_trial_that_fails_in_its_child_gives_one_line_and_only_a_pass_is_remembered(tmp_path, monkeypatch):
+    (config,) = planned(*SMALL, f"cache_dir={tmp_path}")
+    failure = graph_trial.remembered_trial(config, CPU)  # A CPU has no CUDA graphs.
+    assert failure.startswith("its trial failed (") and "Error" in failure and "\n" not in failure
+    trials = []
+    monkeypatch.setattr(graph_trial, "trial_in_child", lambda *_: trials.append(1))
+    for overrides in ("seed=0", "seed=1", "noise=0.5", "loss=ce"):
+        assert graph_trial.remembered_trial(planned(*SMALL, f"cache_dir={tmp_path}", overrides)[0], CPU) is None
+    assert len(trials) == 2
+
+
+@pytest.mark.parametrize(
+    ("overrides", "changes", "reason"),
+    [
+        ("augment=mixup", {}, "draws on the host"),
+        ("optimizer._target_=torch.optim.RMSprop", {}, "no fused form"),
+        ("seed=0", {"world_size": 2}, "several devices"),
+        ("seed=0", {"compile": True}, "trainer.compile"),
+    ],
+)
+def test_what_cannot_be_captured_is_named(monkeypatch, overrides, changes, reason):
+    (config,) = planned(*SMALL, overrides)
+    task = assembly.build_task(config, assembly.read_data(config), CPU)
+    parts = task, assembly.build_optimization(config, task, CPU), Runtime(torch.device("cuda", 0), **changes)
+    monkeypatch.setattr(graph_trial.log, "info", lambda text, *values: said.append(text % values))
+    said = []
+    assert graph_trial.graph_for(config, *parts) is None and len(said) == 1 and reason in said[0]
+    with pytest.raises(UserError, match=reason):
+        graph_trial.graph_for(planned(*SMALL, overrides, "trainer.graph=true")[0], *parts)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "bf16"])
+@pytest.mark.parametrize("loss", ["wswr", "wswr_exact", "margin"])
+def test_a_cuda_graph_matches_eager_steps(loss, precision):
+    (config,), gpu = planned(*TINY, f"loss={loss}"), torch.device("cuda", 0)
+    assert graph_trial.mismatch(config, assembly.read_data(config), Runtime(gpu, precision), CudaGraph(gpu)) is None
