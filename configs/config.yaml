@@ -1,6 +1,7 @@
 # Later entries win. An entry chooses only among those above it: the data set its model and loss,
 # and the loss its task. A typed choice wins over all.
 defaults:
+  - hydra_settings
   - _self_
   - optimizer: sgd
   - schedule: step
@@ -15,9 +16,6 @@ defaults:
   - optional recipe/loss: ${dataset}_${loss}
   - optional recipe/sampler: ${dataset}_${sampler}
   - experiment: null
-  - override hydra/sweeper: grids
-  - override hydra/hydra_logging: none
-  - override hydra/job_logging: none
 
 data_dir: ${oc.env:SEQDRAW_DATA,data}
 out_dir: runs
@@ -72,25 +70,3 @@ wandb:
   tags: []
   entity: null
   group: null
-
-# A run's folder depends on its settings, so Hydra's time-stamped folders and logs are off.
-hydra:
-  output_subdir: null
-  job:
-    name: seqdraw
-  run:
-    dir: .
-  sweep:
-    dir: ${out_dir}
-    subdir: ""
-  help:
-    app_name: seqdraw
-    header: |
-      seqdraw trains a run, a sweep (-m) or a paper's table.
-
-        train.py loss=wswr noise=0.5
-        train.py -m loss=ce,wswr_exact noise=0,0.5 seed=0,1,2
-        train.py experiment=wswr_table1 protocol=reduced dry_run=true
-    footer: |
-      noise is also any number from 0 to 1, and protocol is paper, reduced or features.
-      --cfg job prints a run's config; --hydra-help lists Hydra's flags.

@@ -9,12 +9,12 @@ unset PYTHONDONTWRITEBYTECODE
 
 find_python() {
   for candidate in ${PYTHON:-python3 python3.13 python3.12 python3.11 python}; do
-    if "$candidate" -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))' 2>/dev/null; then
+    if "$candidate" -c 'import sys; sys.exit(not (3, 11, 4) <= sys.version_info < (3, 14))' 2>/dev/null; then
       echo "$candidate"
       return
     fi
   done
-  echo "seqdraw needs Python 3.11, 3.12 or 3.13. Install one, or set PYTHON to its path." >&2
+  echo "seqdraw needs Python 3.11.4 to 3.13. Install one, or set PYTHON to its path." >&2
   return 1
 }
 

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -21,6 +22,7 @@ def isolated(tmp_path_factory):
     os.environ.update(WANDB_BASE_URL="http://127.0.0.1:9", NETRC=str(home / "netrc"), WANDB_ERROR_REPORTING="false")
     os.environ.update({f"WANDB_{kind}_DIR": str(home / kind) for kind in ("CACHE", "CONFIG", "DATA")})
     torch.set_num_threads(1)
+    gc.freeze()  # Every run ends with a collection, which need not walk through all that was imported.
 
 
 @pytest.fixture(autouse=True)

@@ -12,6 +12,7 @@ import torch
 
 ROOT = Path(__file__).parents[1]
 TINY = ["dataset=demo", "dataset.max_classes=10", "model.width=4", "trainer.batch_size=32", "trainer.epochs=2"]
+TINY += ["trainer.plots=false"]
 
 
 def train(out_dir, *arguments):

@@ -6,7 +6,7 @@ defaults:
 
 loss:
   name: ce_robust
-  temperature: 1.0
+  temperature: 8.0
   q: 0.0
 tuned:
   sgd: {lr: 0.1}

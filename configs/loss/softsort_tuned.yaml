@@ -6,7 +6,7 @@ defaults:
 
 loss:
   name: softsort_tuned
-  temperature: 1.0
+  temperature: 2.0
   q: 0.0
 tuned:
   sgd: {lr: 0.1}

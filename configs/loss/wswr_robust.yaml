@@ -7,7 +7,7 @@ defaults:
 loss:
   name: wswr_robust
   p_k: [0.5, 0, 0, 0, 0.5]
-  temperature: 1.0
-  q: 0.0
+  temperature: 3.0
+  q: 0.5
 tuned:
-  sgd: {lr: 0.1}
+  sgd: {lr: 0.3}

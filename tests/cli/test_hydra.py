@@ -14,7 +14,7 @@ from seqdraw.cli.plan import plan
 from seqdraw.settings import config_dir
 from tests.running import ROOT, TINY, assert_same_ending, only_run, result_of, run_folders, train
 
-QUICK = [*TINY, "dataset.image_size=8", "trainer.epochs=1", "trainer.plots=false"]
+QUICK = [*TINY, "dataset.image_size=8", "trainer.epochs=1"]
 
 
 @pytest.fixture
@@ -127,6 +127,9 @@ def test_the_command_of_the_wandb_sweep_trains_and_reports_its_metric(tmp_path, 
     chosen = [f"{key}={space.get('value', space.get('max'))}" for key, space in sweep["parameters"].items()]
     assert train(tmp_path, *(word for word in sweep["command"] if word[0] != "$"), *chosen, *QUICK) == 0
     assert summaries[0][sweep["metric"]["name"]] == result_of(only_run(tmp_path))["metrics"]["val_top5"]
+    monkeypatch.setenv("WANDB_SWEEP_ID", "a sweep that draws the same values again")
+    assert train(tmp_path, *(word for word in sweep["command"] if word[0] != "$"), *chosen, *QUICK) == 0
+    assert summaries[-1] == summaries[0]
 
 
 def test_an_objective_that_is_no_metric_is_refused_at_the_first_evaluation(tmp_path, capsys):
@@ -212,7 +215,7 @@ class Centre(Task, TaskBuilder):
         return (self.parts["model"](torch.zeros(1)) - self.goal).square().sum()
 
     def evaluate(self):
-        return {"bias": float(self.parts["model"].bias)}
+        return {"bias": self.parts["model"].bias.item()}
 """
 
 

@@ -183,7 +183,7 @@ def test_only_the_papers_recipe_is_called_paper(overrides, protocol):
         ("experiment=table1", "wswr_table1"),
         ("model=timm", "Set model.name"),
         ("epochs", "key=value"),
-        ("dataset=demo out_dir=/dev/null/runs", "Set out_dir elsewhere"),
+        ("dataset=demo out_dir=/dev/null/runs", "Set out_dir to a place that you can write to"),
         ("dataset=cub", "Put CUB_200_2011.tgz"),
         ("loss=ce", "Downloading it failed too"),
         ("dataset=demo trainer.device=tpu", "Use auto"),

@@ -1,6 +1,5 @@
 """What is handed to SLURM, seen through a stand-in for sbatch that refuses it."""
 
-import contextlib
 import shutil
 
 import pytest
@@ -72,10 +71,11 @@ def test_a_table_is_packed_into_fewer_jobs(submitted):
     assert "#SBATCH --array=0-2%3" in submitted("seed=0,1,2,3,4", PRESET, "runs_per_gpu=2")
 
 
-def test_hydras_own_slurm_launcher_submits(submitted, slurm, tmp_path):
-    with contextlib.suppress(Exception):  # Its refusal is submitit's own.
-        train(tmp_path / "runs", "-m", *TINY, "hydra/launcher=submitit_slurm", "hydra.launcher.partition=short")
-    assert "#SBATCH --partition=short" in (slurm / "script").read_text()
+def test_hydras_own_slurm_launcher_gets_the_site_file_and_the_snapshot(submitted, slurm, tmp_path):
+    (tmp_path / "slurm" / "local.yaml").write_text("account: lab\n")
+    assert train(tmp_path / "runs", *TINY, "hydra/launcher=submitit_slurm", "hydra.launcher.partition=short") == 2
+    script = (slurm / "script").read_text()
+    assert all(text in script for text in ("#SBATCH --partition=short", "#SBATCH --account=lab", "/.snapshots/"))
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from tests.engine.test_runs import send
 from tests.running import TINY, assert_same_ending, only_run, planned, train
 
 CPU = Runtime(torch.device("cpu"))
-SMALL = [*TINY, "dataset.image_size=8", "trainer.precision=fp32", "trainer.plots=false"]
+SMALL = [*TINY, "dataset.image_size=8", "trainer.precision=fp32"]
 
 
 def tensors_in(tree):

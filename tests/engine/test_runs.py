@@ -32,7 +32,18 @@ def send(number):
 
 
 def test_a_run_learns_and_leaves_its_files(tmp_path, capsys):
-    assert train(tmp_path, *TINY, "loss=wswr_exact", "loss.k=2", "trainer.epochs=5", "trainer.eval_every=2") == 0
+    assert (
+        train(
+            tmp_path,
+            *TINY,
+            "loss=wswr_exact",
+            "loss.k=2",
+            "trainer.epochs=5",
+            "trainer.eval_every=2",
+            "trainer.plots=true",
+        )
+        == 0
+    )
     folder = only_run(tmp_path)
     result = result_of(folder)
     assert (result["format"], result["status"], result["protocol"], result["synthetic"]) == (
@@ -52,7 +63,7 @@ def test_a_run_learns_and_leaves_its_files(tmp_path, capsys):
 
 
 def test_a_retrieval_run_has_an_epoch_0_its_pictures_and_its_policy(tmp_path):
-    assert train(tmp_path, *TINY, "loss=margin") == 0
+    assert train(tmp_path, *TINY, "loss=margin", "trainer.plots=true") == 0
     folder = only_run(tmp_path)
     assert [line["epoch"] for line in history_of(folder)] == [0, 1, 2]
     assert {"recall@1", "recall@8", "nmi", "f1"} <= result_of(folder)["metrics"].keys()

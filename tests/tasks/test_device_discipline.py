@@ -100,3 +100,14 @@ def test_cuda_graphs_give_the_eager_result():
     gpu = torch.device("cuda", 0)
     eager, compiled = (two_steps(trainer_on(Runtime(gpu, compile=on), "loss=wswr_exact")) for on in (False, True))
     torch.testing.assert_close(compiled, eager, rtol=1e-2, atol=1e-3)
+
+
+def test_a_strided_convolution_on_one_pixel_has_the_right_gradient_in_bf16():
+    runtime, layer = Runtime(torch.device("cpu"), "bf16"), torch.nn.Conv2d(192, 96, 3, 2, 1, bias=False)
+    memory = torch.full((24, 1, 1, 192), torch.nan, dtype=torch.bfloat16)  # What a read out of bounds would find.
+    maps = memory[8:16].normal_().permute(0, 3, 1, 2)
+    with runtime.autocast():
+        runtime.place(layer)(maps).sum().backward()
+    expected = torch.zeros(96, 192, 3, 3)
+    expected[:, :, 1, 1] = maps.float().sum(0).flatten()
+    torch.testing.assert_close(layer.weight.grad, expected, rtol=0.02, atol=0.02)

@@ -10,12 +10,12 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from seqdraw.cli import protocols
-from seqdraw.cli.checks import check
 from seqdraw.cli.composer import Composer, Tree, as_config, as_tree
 from seqdraw.cli.console import log, start_logging
 from seqdraw.cli.outcomes import announce
 from seqdraw.cli.overrides import points, typed_axes
 from seqdraw.engine import assembly, ranks
+from seqdraw.engine.checks import check
 from seqdraw.engine.locating import Locator
 from seqdraw.engine.objective import objective_of_result
 from seqdraw.engine.provenance import source_digest

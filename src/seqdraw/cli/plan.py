@@ -3,10 +3,10 @@
 import json
 from dataclasses import dataclass
 
-from seqdraw.cli.checks import check
 from seqdraw.cli.composer import Composer
 from seqdraw.cli.console import log
 from seqdraw.cli.overrides import Axes, Point, check_size, listed_axes, points
+from seqdraw.engine.checks import check
 from seqdraw.engine.identity import NOT_DECISIVE, settings
 from seqdraw.engine.schema import Config
 from seqdraw.errors import UserError

@@ -103,7 +103,7 @@ def _publish(report: Report, files: list[Path], arguments: argparse.Namespace) -
 
     if (mode := tracking.resolve_mode("auto")) == "disabled":
         raise UserError("WANDB_MODE=disabled forbids --wandb. Unset it.")
-    session = tracking._Session()
+    session = tracking.Session()
     wandb, seconds = session.wandb, tracking.SERVER_SECONDS
 
     def send() -> str:

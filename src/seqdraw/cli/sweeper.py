@@ -1,11 +1,9 @@
 """What the `grids` sweeper does: plan every run, skip those that are done, launch the rest and sum up."""
 
 import copy
-import io
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import redirect_stderr
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -75,7 +73,7 @@ def sweep(context: HydraContext, config: DictConfig, job: Job, launcher: Launche
             _launch(launcher, pending[start : start + size], start, job)
         if not alone:
             _summarise(entries)
-    job.results.update({entry.located.folder.path: entry.result for entry in entries if entry.located and entry.result})
+    job.results = {entry.located.folder.path: entry.result for entry in entries if entry.located and entry.result}
     if errors := [entry.error for entry in entries if entry.error]:
         raise RunFailed(errors[0])
 
@@ -102,8 +100,7 @@ def _launch(launcher: Launcher, entries: list[Entry], first_number: int, job: Jo
 
 def _error_of(returned: JobReturn) -> str | None:
     try:
-        with redirect_stderr(io.StringIO()):  # Hydra would list the job's overrides.
-            returned.return_value  # noqa: B018  It raises the job's error.
+        returned.return_value  # noqa: B018  It raises the job's error.
     except Exception as error:
         return str(error)
     return None

@@ -5,8 +5,9 @@ import os
 import signal
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
+from typing import Any, TextIO
 
 import hydra
 from hydra.errors import ConfigCompositionException
@@ -88,11 +89,25 @@ def _as_command_line(arguments: list[str]) -> Iterator[None]:
     argv, was_set = sys.argv, "HYDRA_FULL_ERROR" in os.environ
     sys.argv, os.environ["HYDRA_FULL_ERROR"] = [*argv[:1], *arguments], "1"
     try:
-        yield
+        with redirect_stderr(_WithoutHydrasNote(sys.stderr)):
+            yield
     finally:
         sys.argv = argv
         if not was_set:
             del os.environ["HYDRA_FULL_ERROR"]
+
+
+class _WithoutHydrasNote:
+    """Hydra lists a failed job's overrides, which would bury the one line that says what to do."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        return len(text) if text.startswith("Error executing job with overrides") else self._stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
 
 
 def _primary_folder(typed: Path | None) -> Path:

@@ -24,6 +24,8 @@ Check = Callable[[], str | None]
 CPU = torch.device("cpu")
 _SMALL = {"dataset": "demo", "model.width": "8", "dataset.max_classes": "16", "trainer.batch_size": "32"}
 _KERNELS = {"cpu": "numba", "cuda": "triton"}
+# Arguments that send a loss down another path.
+_OTHER_PATHS = {"m": 10_000, "label_smoothing": 0.1}
 # Relative to the CPU's result in fp64 or, for whole steps, in fp32.
 _ROUNDING = 1e-3
 _STEP_ROUNDING = {"fp32": 0.01, "fp16": 0.02, "bf16": 0.05}
@@ -40,6 +42,10 @@ def checks(composer: Composer, runtime: Runtime) -> Iterator[tuple[str, Check]]:
         for k in (5, 50) if "k" in config.loss and not config.loss.get("p_k") else (None,):
             options = config.loss | ({"k": k} if k else {})
             yield f"loss {name}" + f", k={k}" * bool(k), partial(_agrees, partial(_logit_loss, options), device)
+        for key, value in _OTHER_PATHS.items():
+            if key in config.loss:
+                options = config.loss | {key: value}
+                yield f"loss {name}, {key}={value}", partial(_agrees, partial(_logit_loss, options), device)
         if (kernel := _KERNELS.get(device.type)) and _accepts(options := config.loss | {"backend": kernel}):
             yield f"kernel {kernel} of {name}", partial(_agrees, partial(_logit_loss, options), device)
     metric_loss = next(name for name, config in by_loss.items() if config.sampler)

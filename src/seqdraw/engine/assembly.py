@@ -18,6 +18,7 @@ from seqdraw.engine.optimization import Optimization
 from seqdraw.engine.schema import Config
 from seqdraw.errors import UserError
 from seqdraw.models.head import Head
+from seqdraw.models.weights import is_weights_file
 from seqdraw.streams import derive_seed
 from seqdraw.tasks.ingredients import Ingredients, Subset
 from seqdraw.tasks.runtime import Runtime
@@ -144,9 +145,11 @@ def with_paths_from(config: Config, start: Path) -> Config:
         return str(start / Path(path).expanduser())
 
     def if_there(value: Any) -> Any:
-        return anchored(value) if value and isinstance(value, str) and Path(anchored(value)).is_file() else value
+        """A reader's path may also start at data_dir, which comes first."""
+        is_path = value and isinstance(value, str) and Path(anchored(value)).exists()
+        return anchored(value) if is_path and not (Path(anchored(config.data_dir)) / value).exists() else value
 
     folders: dict[str, Any] = {key: anchored(getattr(config, key)) for key in ("data_dir", "out_dir", "cache_dir")}
     dataset = replace(config.dataset, arguments={key: if_there(v) for key, v in config.dataset.arguments.items()})
-    weights = {"weights": if_there(config.model["weights"])} if "weights" in config.model else {}
+    weights = {"weights": anchored(file)} if (file := config.model.get("weights")) and is_weights_file(file) else {}
     return replace(config, dataset=dataset, model=config.model | weights, **folders)

@@ -17,6 +17,7 @@ from seqdraw.engine.loop import Trainer
 from seqdraw.engine.objective import objective_of_result
 from seqdraw.engine.run_folder import NOT_METRICS, RunFolder
 from seqdraw.engine.schema import Config, as_tree
+from seqdraw.engine.tracking import Tracker
 from seqdraw.errors import Diverged, UserError
 from seqdraw.files import FORMAT, writing
 from seqdraw.settings import IMPLIED_BY_OLDER_RUNS
@@ -34,6 +35,10 @@ def run(config: Config, located: Located) -> Result:
     log.info("%s", data.summary())
     if not config.rerun and (result := ranks.from_main(folder.final_result)):
         log.info("This run is already %s.", result["status"])
+        if "WANDB_SWEEP_ID" in os.environ and runtime.is_main:  # The agent's trial still needs its score.
+            tracker = Tracker()
+            tracker.start(config.wandb, folder.path, secrets.token_hex(8), as_tree(config), [result["protocol"]])
+            _finish(tracker, config, result)
         return result
 
     if data.partial:
@@ -167,8 +172,12 @@ def _conclude(trainer: Trainer, record: dict[str, Any], status: str, error: str 
     if trainer.runtime.is_main:
         trainer.draw_curves()
         trainer.folder.write("result.json", result)
+    _finish(trainer.tracker, trainer.config, result)
+    return result
+
+
+def _finish(tracker: Tracker, config: Config, result: Result) -> None:
     summary = {name: result[name] for name in ("status", "protocol", "synthetic", "steps_per_second")}
     with suppress(UserError):  # A wrong name is why the run failed.
-        summary["objective"] = objective_of_result(trainer.config.objective, result)
-    trainer.tracker.finish(summary | result["metrics"], failed=status != "finished")
-    return result
+        summary["objective"] = objective_of_result(config.objective, result)
+    tracker.finish(summary | result["metrics"], failed=result["status"] != "finished")

@@ -70,7 +70,7 @@ class RunFolder:
             self._check_format(record, path)
             if not record.keys() >= _REQUIRED.get(name, set()):
                 raise KeyError(name)
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return None
         except (json.JSONDecodeError, KeyError, TypeError):
             raise Damaged(f"{path} is damaged. {_AFRESH}") from None

@@ -29,7 +29,7 @@ CLIENT_SECONDS = 30.0  # On top of that, for the client's own work.
 CLOSE_SECONDS = 10.0
 
 
-class _Session:
+class Session:
     """W&B's client, called in order from one thread, which is left behind if it hangs.
 
     The client waits without limit in several places. An executor would not do: Python joins its threads at exit.
@@ -84,7 +84,7 @@ def resolve_mode(mode: str) -> str:
         return "disabled"  # Importing W&B takes seconds.
     if mode in ("offline", "disabled"):
         return mode
-    session = _Session()
+    session = Session()
     try:
         return str(session.wait_for(partial(_ask_wandb, session.wandb, mode), PROBE_SECONDS + CLIENT_SECONDS))
     except Exception as error:
@@ -130,7 +130,7 @@ class Tracker:
     """Does nothing until `start`, which only rank 0 calls."""
 
     def __init__(self) -> None:
-        self._session: _Session | None = None
+        self._session: Session | None = None
         self._run: Any = None
         self._how_to_upload = ""
         self._muted = False
@@ -158,7 +158,7 @@ class Tracker:
 
     def _begin(self, init: Callable[[Any, str], Any], mode: str) -> None:
         """Each attempt has a session of its own, since a failed one keeps hold of the run's id."""
-        session = _Session()
+        session = Session()
         try:
             seconds = _patience("WANDB_INIT_TIMEOUT") + CLIENT_SECONDS
             self._run, self._session = session.wait_for(partial(init, session.wandb, mode), seconds), session

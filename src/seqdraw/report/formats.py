@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import pandas as pd
 
+from seqdraw.files import spreadsheet_text
 from seqdraw.report.claims import Verdict
 from seqdraw.report.pivots import Cell, Pivot
 
@@ -53,11 +54,7 @@ def verdict_frame(verdicts: Sequence[Verdict]) -> pd.DataFrame:
 
 
 def as_csv(frame: pd.DataFrame) -> str:
-    def inert(value: object) -> object:
-        # A spreadsheet would run such a text as a formula.
-        return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
-
-    return frame.astype(object).map(inert).to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC)
+    return frame.astype(object).map(spreadsheet_text).to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC)
 
 
 def as_markdown(title: str, pivots: Sequence[Pivot]) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 import torch.distributed as dist
+import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
@@ -38,6 +39,9 @@ class Runtime:
         for parameter in model.parameters():
             if parameter.ndim == 4:
                 parameter.data = parameter.data.to(memory_format=torch.channels_last)
+        for layer in model.modules() if self.device.type == "cpu" and self.precision != "fp32" else ():
+            if isinstance(layer, nn.Conv2d) and min(layer.stride) > 1 and _pads_to_keep_size(layer):
+                layer.register_forward_pre_hook(_widened_if_one_pixel)
         return model
 
     def for_training(self, module: nn.Module) -> Callable[..., Tensor]:
@@ -64,3 +68,17 @@ class Runtime:
         """Give every rank the batch-norm statistics that the checkpoint will hold."""
         for buffer in model.buffers() if self.world_size > 1 else ():
             dist.broadcast(buffer, 0)
+
+
+def _pads_to_keep_size(layer: nn.Conv2d) -> bool:
+    same = tuple((size - 1) * gap / 2 for size, gap in zip(layer.kernel_size, layer.dilation, strict=True))
+    return layer.padding == same and layer.padding_mode == "zeros"
+
+
+def _widened_if_one_pixel(layer: nn.Module, arguments: tuple[Tensor]) -> tuple[Tensor]:
+    """In half precision, oneDNN reads past a strided convolution's input of one pixel, and spoils the gradient.
+
+    A row and a column of zeros lie where the padding would be, so the output is the same.
+    """
+    (maps,) = arguments
+    return (F.pad(maps, (0, 1, 0, 1)) if maps.shape[-2:] == (1, 1) else maps,)
