@@ -1,6 +1,7 @@
 """The captured step on a CPU: a tape of its operations stands in for a CUDA graph, and is as blind to Python."""
 
 import signal
+from contextlib import nullcontext
 
 import pytest
 import torch
@@ -109,7 +110,7 @@ def test_the_trial_passes_a_true_replay_and_catches_frozen_draws_and_a_frozen_ra
     data = assembly.read_data(config)
     assert graph_trial.mismatch(config, data, CPU, Tape()) is None
     assert "at step 4" in graph_trial.mismatch(config, data, CPU, FrozenDraws())
-    monkeypatch.setattr(Optimization, "_use", lambda *_: None)
+    monkeypatch.setattr(Optimization, "_as_a_graph_needs", lambda _: nullcontext())
     assert "the weights moved differently" in graph_trial.mismatch(config, data, CPU, Tape())
 
 

@@ -110,9 +110,8 @@ def build_optimization(config: Config, task: Task, runtime: Runtime) -> Optimiza
 
 
 def optimization_of(config: Config, parts: dict[str, nn.Module], total_steps: int, runtime: Runtime) -> Optimization:
-    kind = runtime.device.type
     options = {key: value for key, value in config.optimizer.items() if value is not None}
-    make_optimizer = partial(build, "optimizer", options, fused=kind in ("cpu", "cuda"), capturable=kind == "cuda")
+    make_optimizer = partial(build, "optimizer", options, fused=runtime.device.type in ("cpu", "cuda"))
     # torch's schedulers have three names for the length of the run.
     lengths = dict.fromkeys(("total_steps", "total_iters", "T_max"), total_steps)
     return Optimization(parts, make_optimizer, partial(build, "schedule", config.schedule, **lengths), runtime)

@@ -1,7 +1,8 @@
 """The optimiser, its schedule and the gradient scaler, as one thing with state."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -48,16 +49,25 @@ class Optimization:
 
     def descend(self, loss: Tensor) -> None:
         self.scaler.scale(loss).backward()
-        scheduled = [group["lr"] for group in self.optimizer.param_groups]
-        self._use(self._rates)
-        self.scaler.step(self.optimizer)
-        self._use(scheduled)
+        with self._as_a_graph_needs():
+            self.scaler.step(self.optimizer)
         self.scaler.update()
         self.optimizer.zero_grad()
 
-    def _use(self, rates: list[Any]) -> None:
-        for rate, group in zip(rates, self.optimizer.param_groups, strict=False):
+    @contextmanager
+    def _as_a_graph_needs(self) -> Iterator[None]:
+        """Only for the step itself: a schedule works on plain numbers, and an idly capturable Adam warns."""
+        groups = self.optimizer.param_groups
+        before = [{key: group[key] for key in ("lr", "capturable") if key in group} for group in groups]
+        for rate, group in zip(self._rates, groups, strict=False):
             group["lr"] = rate
+            if "capturable" in group and rate.is_cuda:
+                group["capturable"] = torch.cuda.is_current_stream_capturing()
+        try:
+            yield
+        finally:
+            for group, options in zip(groups, before, strict=True):
+                group.update(options)
 
     def advance(self, steps: int = 1) -> None:
         """A resumed run steps its schedule up to where it was, so that no schedule needs saving."""
