@@ -1,10 +1,12 @@
 """Whole steps, data included, on all the cores that the machine has."""
 
+import multiprocessing
 import statistics
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 from typing import Any
 
@@ -152,8 +154,25 @@ def training(setup: Setup) -> Iterator[Row]:
         ours, plain = (in_fresh_process(_time_training, setup, overrides, peer, steps) for peer in (False, True))
         target = 3 if on_gpu else 1.8 if bf16 else fp32_target
         yield compare(f"training {model} on {images}", ours, "a plain fp32 loop", plain, target)
-        if model == "resnet18" and "H100" in hardware.device_name(setup.device):
-            yield bounded("training resnet18 on an H100", 1 / ours.seconds, "steps/s", at_least=500)
+
+
+def _packed_speed(setup: Setup, overrides: list[str], steps: int, start: Any) -> float:
+    config = _config(setup, *overrides)
+    take_steps = _stepper(_trainer(config, assembly.read_data(config)), steps)
+    take_steps()
+    start.wait(600)
+    return steps / timed(take_steps, setup.device).seconds
+
+
+def packing(setup: Setup) -> Iterator[Row]:
+    """Steps a second of one run, and of several that share the device, as under `runs_per_gpu`."""
+    on_gpu, on_h100 = setup.device.type == "cuda", "H100" in hardware.device_name(setup.device)
+    model, steps, most = ("resnet18", 1000, 4) if on_gpu else ("small_cnn", 5, 2)
+    for loss, (runs, target) in product(("wswr_exact", "wswr"), ((1, 500), (most, 800))):
+        with multiprocessing.Manager() as manager, ThreadPoolExecutor(runs) as pool:
+            arguments = (_packed_speed, setup, [f"loss={loss}", f"model={model}"], steps, manager.Barrier(runs))
+            speed = sum(run.result() for run in [pool.submit(in_fresh_process, *arguments) for _ in range(runs)])
+        yield bounded(f"{runs} x {model} with {loss}", speed, "steps/s", at_least=target if on_h100 else None)
 
 
 def asr(setup: Setup) -> Iterator[Row]:

@@ -28,6 +28,7 @@ SUITES = ONE_THREAD | {
     "index": loading.index,
     "steps": training.steps,
     "training": training.training,
+    "packing": training.packing,
     "asr": training.asr,
 }
 
