@@ -33,7 +33,10 @@ def test_a_page_is_true_to_the_code(page, tmp_path, monkeypatch):
     for target in re.findall(r"\]\(([^)]+)\)", page.read_text(encoding="utf-8")):
         path, _, anchor = target.partition("#")
         assert (linked := page.parent / path if path else page).exists(), target
-        assert not anchor or f"# {anchor.replace('-', ' ')}" in linked.read_text(encoding="utf-8").lower(), target
+        headings = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.MULTILINE) if anchor else ()
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings], (
+            target
+        )
     if page not in (EXTENDING, OWN_IMAGES):
         monkeypatch.chdir(tmp_path)
         for code in blocks(page, "python"):
@@ -87,11 +90,11 @@ def test_the_extensions_work_from_outside_the_repository(tmp_path, monkeypatch):
 def test_photos_lead_to_a_comparison_predictions_and_an_export_that_plain_timm_loads(tmp_path, monkeypatch):
     colours = {"cat": "red", "dog": "lime", "fox": "blue"}
     for name, colour in colours.items():
-        for number in range(20):
+        for number in range(30):
             paint(tmp_path / "photos" / name / f"{number}.jpg", colour, number)
         paint(tmp_path / "new" / f"{name}.jpg", colour, 99)
     (tmp_path / "new" / "fox.jpg").rename(tmp_path / "new" / "one.jpg")
-    smaller = ["dataset.image_size=32", "trainer.epochs=4", "trainer.batch_size=16", "trainer.precision=fp32"]
+    smaller = ["dataset.image_size=32", "trainer.batch_size=16", "trainer.precision=fp32"]
     names = follow(OWN_IMAGES, tmp_path, monkeypatch, [*smaller, "trainer.workers=0", "trainer.plots=false"])
     assert {"ce", "wswr_robust"} <= set(re.findall(r"\w+", (tmp_path / "runs" / "report" / "pivot.csv").read_text()))
     with (tmp_path / "predictions.csv").open(newline="") as file:

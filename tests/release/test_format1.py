@@ -28,7 +28,7 @@ ROUNDING = 1e-3
 
 def as_released(overrides):
     """The release's PPO was not the paper's, and is no longer the default."""
-    is_replay = any("ppo" in config.sampler for config in planned(*overrides))
+    is_replay = any("ppo" in config.sampler for config in planned(*overrides, "seed=0", "noise=0"))
     return [*overrides, *["sampler.ppo=replay"] * is_replay]
 
 
@@ -45,8 +45,12 @@ def stored(tmp_path):
 @pytest.mark.parametrize("command", RECORDED["names"])
 def test_a_documented_command_gives_the_same_runs(command):
     configs = planned(*as_released(command.split()))
-    found = sorted(f"{run_name(identity(config, 'data'))[-10:]} {config.protocol}" for config in configs)
-    assert found == RECORDED["names"][command]
+    recorded = dict(line.split() for line in RECORDED["names"][command])
+    names = {run_name(identity(config, "data"))[-10:]: config for config in configs}
+    assert names.keys() == recorded.keys()
+    for name, config in names.items():
+        wrongly_the_papers = recorded[name] == "paper" and config.sampler.get("ppo") == "replay"
+        assert config.protocol == ("custom" if wrongly_the_papers else recorded[name])
 
 
 @pytest.mark.parametrize("command", RECORDED["losses"])
