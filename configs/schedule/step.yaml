@@ -3,5 +3,5 @@ _target_: seqdraw.schedules.stepped
 name: step
 length: ${oc.select:tuned.step.length,200}
 warmup: 1
-milestones: ${oc.select:tuned.step.milestones,[60,120,160]}
+milestones: ${oc.select:tuned.step.milestones,${oc.create:[60,120,160]}}
 factor: ${oc.select:tuned.step.factor,0.2}

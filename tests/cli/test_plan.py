@@ -213,6 +213,13 @@ def test_an_optimiser_has_its_own_rate_unless_the_recipe_tunes_that_one(override
     assert (optimizer["lr"], optimizer["weight_decay"]) == (rate, decay)
 
 
+def test_a_table_trains_like_folders_and_its_keys_stay_text():
+    table, folder = planned("dataset=table,folder", "dataset.train=007", "dataset.label_column=Art der Blüte")
+    assert (table.optimizer, table.schedule, table.trainer) == (folder.optimizer, folder.schedule, folder.trainer)
+    assert (table.dataset.arguments["train"], table.dataset.arguments["label_column"]) == ("007", "Art der Blüte")
+    assert planned("dataset=folder", "dataset.train=[a,b]")[0].dataset.arguments["train"] == ["a", "b"]
+
+
 def test_pretrained_weights_bring_their_own_normalisation_unless_one_is_typed():
     vit = ["dataset=folder", "model=timm", "model.name=vit_tiny_patch16_224"]
     assert planned(*vit)[0].dataset.mean == [0.485, 0.456, 0.406]
@@ -248,4 +255,4 @@ def test_odd_paths_and_a_users_own_loss(tmp_path, monkeypatch):
 def test_hydras_own_flags_work():
     code = "from seqdraw.cli.train import main; main(['noise=0.5', '--cfg', 'job']); main(['--help'])"
     printed = python(code)
-    assert "rate: 0.5" in printed and "loss: bitonic, ce" in printed
+    assert "rate: 0.5" in printed and "lr: 0.1\n" in printed and "loss: bitonic, ce" in printed

@@ -65,6 +65,7 @@ def run_command(argv: Sequence[str], job: Job) -> None:
         with composer_for(primary, known.config_dir, known.config_name) as composer:
             first = plan(composer, typed_axes(own))[0].overrides
         overrides, flags = [word for word in overrides if word not in own] + as_arguments(first), flags + shown
+        flags += ["--resolve"] * (known.cfg == "job")  # Or the rate would show as the rule that finds it.
     elif known.multirun or any(word.lstrip("+").startswith(_FOR_THE_SWEEPER) for word in typed):
         flags = ["--multirun", *(flag for flag in flags if flag not in ("--run", "-r"))]
     with short_errors(), own_hydra():

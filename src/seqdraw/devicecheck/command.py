@@ -102,7 +102,7 @@ def _remember(measured: timings.Timings, cache_dir: str) -> None:
 
 
 def _recipe_name(config: Config) -> str:
-    method = [f"{key}={config.loss[key]}" for key in ("k", "m") if key in config.loss]
+    method = [f"{key}={config.loss[key]}" for key in ("k", "m", "baseline", "p_k") if config.loss.get(key)]
     parts = [config.dataset.name, config.model["name"], config.loss["name"], config.sampler.get("name"), *method]
     return " ".join(filter(None, parts))
 
