@@ -32,7 +32,8 @@ def train_commands(page):
 def test_a_page_is_true_to_the_code(page, tmp_path, monkeypatch):
     for target in re.findall(r"\]\(([^)]+)\)", page.read_text(encoding="utf-8")):
         path, _, anchor = target.partition("#")
-        assert (linked := page.parent / path if path else page).exists(), target
+        linked = page.parent / path if path else page
+        assert linked.exists(), target
         headings = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.MULTILINE) if anchor else ()
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings], (
             target
