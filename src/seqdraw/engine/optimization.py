@@ -58,7 +58,9 @@ class Optimization:
     def _as_a_graph_needs(self) -> Iterator[None]:
         """Only for the step itself: a schedule works on plain numbers, and an idly capturable Adam warns."""
         groups = self.optimizer.param_groups
-        before = [{key: group[key] for key in ("lr", "capturable") if key in group} for group in groups]
+        before: list[dict[str, Any]] = [
+            {key: group[key] for key in ("lr", "capturable") if key in group} for group in groups
+        ]
         for rate, group in zip(self._rates, groups, strict=False):
             group["lr"] = rate
             if "capturable" in group and rate.is_cuda:
