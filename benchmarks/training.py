@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from itertools import count, product
 from pathlib import Path
 from typing import Any
@@ -170,8 +171,8 @@ def packing(setup: Setup) -> Iterator[Row]:
     model, steps, most = ("resnet18", 1000, 4) if on_gpu else ("small_cnn", 5, 2)
     for loss, (runs, target) in product(("wswr_exact", "wswr"), ((1, 500), (most, 800))):
         with multiprocessing.Manager() as manager, ThreadPoolExecutor(runs) as pool:
-            arguments = (_packed_speed, setup, [f"loss={loss}", f"model={model}"], steps, manager.Barrier(runs))
-            speed = sum(run.result() for run in [pool.submit(in_fresh_process, *arguments) for _ in range(runs)])
+            one = partial(_packed_speed, setup, [f"loss={loss}", f"model={model}"], steps, manager.Barrier(runs))
+            speed = sum(run.result() for run in [pool.submit(in_fresh_process, one) for _ in range(runs)])
         yield bounded(f"{runs} x {model} with {loss}", speed, "steps/s", at_least=target if on_h100 else None)
 
 

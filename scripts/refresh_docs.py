@@ -100,6 +100,7 @@ def _table(report: Report, block: Block, source: str, folder: Path, stale_plots:
     where = experiment.table.where | block.where
     table: Table = replace(experiment.table, **changes, where=where)
     planned = [settings for settings in experiment.planned if not unmet(settings, block.where)]
+    planned = planned or experiment.planned  # A data set that only a protocol brings in.
     experiment = replace(experiment, table=table, source=source, planned=planned, claims=[], printed=[])
     groups = [one for one in report.section(experiment, block.methods).groups if one.runs]
     if len(matching := [one for one in groups if one.size in (block.size or [FULL])]) != 1:
