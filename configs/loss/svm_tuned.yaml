@@ -6,6 +6,7 @@ defaults:
 
 loss:
   name: svm_tuned
+  tau: 1.0
   temperature: 1.0
   q: 0.0
 tuned:
