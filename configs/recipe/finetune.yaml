@@ -1,5 +1,5 @@
 # @package _global_
-# Ours: for pretrained weights and a few thousand images.
+# Ours: for pretrained weights and a few thousand images. AdamW's rate was chosen on validation, for ResNet-18.
 defaults:
   - override /optimizer: adamw
   - override /schedule: cosine
@@ -10,8 +10,8 @@ dataset:
   mean: null
   std: null
 tuned:
-  adamw: {lr: 5.0e-4}
-  adam: {lr: 5.0e-4}
+  adamw: {lr: 2.0e-3}
+  adam: {lr: 2.0e-3}
   sgd: {lr: 1.0e-2, weight_decay: 1.0e-4}
 trainer:
   epochs: 10
