@@ -40,7 +40,7 @@ def test_the_runs_of_replayed_ppo_are_shown_as_that_variant(built):
     )
     assert pivot.rows["asr_ppo + triplet (ppo=replay)"][0].text() == "54.5 ± 0.9 (n=3)"
     details = [one.group.details for one in pivots(built, "asr_table2") if one.group.family == ("cub", "reduced")]
-    assert any(text.startswith("asr_ppo + triplet (ppo=replay)") for text in details)
+    assert details and all("image_size=64" in text and "replay" not in text for text in details), "the lagged runs'"
     assert pivot.rows["asr_frozen + triplet [ours]"][0].text() == "54.4 ± 2.0 (n=3)"
 
 
