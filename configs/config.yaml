@@ -34,7 +34,9 @@ tuned: {}
 
 model:
   frozen: false # embed the images once with the pretrained network, and train only a head
-  head_width: 0 # of that head's hidden layer; 0 makes it linear
+  head_width: 0 # of that head's hidden layers; 0 makes it linear
+  head_depth: 1 # how many hidden layers
+  head_components: 0 # the head sees only this many principal axes of the features; 0 is all of them
 
 dataset:
   has_superclasses: false

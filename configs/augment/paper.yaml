@@ -3,3 +3,4 @@ name: paper
 crop_and_flip: true
 image: null # a transform of each uint8 image, after that
 batch: null # a transform of (images, labels), for classification
+inputs: null # a module that changes each batch of images or features, on the device

@@ -43,3 +43,15 @@ protocols:
       trainer.epochs: 32
       trainer.eval_every: 32
       sampler.interval: 10
+  laptop:
+    # Of the set-ups in experiment=laptop_choice, the one that ranks four baselines most like Feng et al.'s Table 1.
+    classification:
+      <<: *frozen
+      model.head_components: 128
+      model.head_depth: 2
+      model.head_width: 384
+      augment: jitter
+      dataset.fraction: 0.2
+      optimizer.weight_decay: 2.5e-3
+      trainer.epochs: 100
+      trainer.eval_every: 100

@@ -1,6 +1,6 @@
 # Ours, for laptops.
 _target_: seqdraw.models.small_cnn
 name: small_cnn
-width: 32
+width: ${oc.select:tuned.small_cnn.width,32}
 weights: null # or a file
 imagenet_weights: null

@@ -12,6 +12,7 @@ task:
   images_per_class: 2
   freeze_batch_norm: true # of a pretrained network
   recall_ks: [1, 2, 4, 8]
+  steps_per_epoch: null # null is as many batches as the images would fill
   # For a data set that lists none of its own. The policy still gets about the paper's 60 updates.
   protocols:
     reduced:

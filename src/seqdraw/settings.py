@@ -11,14 +11,18 @@ IMPLIED_BY_OLDER_RUNS: dict[str, Any] = {
     "augment.crop_and_flip": True,
     "augment.image": None,
     "augment.batch": None,
+    "augment.inputs": None,
     "loss.temperature": 1,
     "loss.q": 0,
     "loss.label_smoothing": 0,
     "loss.weight": None,
     "model.frozen": False,
     "model.head_width": 0,
+    "model.head_depth": 1,
+    "model.head_components": 0,
     "sampler.ppo": "replay",
     "schedule._target_": "seqdraw.schedules.stepped",
+    "task.steps_per_epoch": None,
     "trainer.patience": None,
 }
 # What a run's folder spells out before its hash: the word in front of each value, and the value to leave out.

@@ -14,7 +14,8 @@ def in_batches(indices: Array, batch_size: int) -> list[Array]:
 class BalancedBatches:
     """Batches of `per_class` images from each of several classes, or more if there are too few classes."""
 
-    def __init__(self, labels: Array, batch_size: int, per_class: int) -> None:
+    def __init__(self, labels: Array, batch_size: int, per_class: int, steps: int | None = None) -> None:
+        """An epoch has `steps` batches, or else as many as the images would fill."""
         order = np.argsort(labels, kind="stable")
         groups = np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
         self.classes = [group for group in groups if len(group) > 1]
@@ -22,7 +23,7 @@ class BalancedBatches:
             raise UserError("Fewer than two training classes have two images. Retrieval needs more data.")
         self.batch_size = min(batch_size, sum(map(len, self.classes)))
         self.per_class = per_class
-        self.steps = max(1, len(labels) // self.batch_size)
+        self.steps = steps or max(1, len(labels) // self.batch_size)
 
     def epoch(self, random: np.random.RandomState) -> list[Array]:
         return [self._batch(random) for _ in range(self.steps)]

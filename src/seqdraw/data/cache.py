@@ -30,7 +30,7 @@ def source_key(paths: Iterable[Path]) -> str:
 def cached_folder(folder: Path, build: Callable[[Path], object], key: str = "cache_dir") -> Path:
     """`key` is the setting that a message names if the disk refuses."""
     if not folder.is_dir():
-        with _building(folder, key):
+        with building(folder, key):
             if not folder.is_dir():
                 partial = folder.with_name(f".{folder.name}.partial")
                 shutil.rmtree(partial, ignore_errors=True)
@@ -45,10 +45,10 @@ def cached_folder(folder: Path, build: Callable[[Path], object], key: str = "cac
 
 def cached_arrays(file: Path, build: Callable[[], Arrays], fresh: Callable[[Arrays], bool] = bool) -> Arrays:
     """A cache that fails its checksums, or is no longer `fresh`, is built again."""
-    if (arrays := _read_arrays(file)) is not None and fresh(arrays):
+    if (arrays := read_arrays(file)) is not None and fresh(arrays):
         return arrays
-    with _building(file, "cache_dir"):
-        if (arrays := _read_arrays(file)) is None or not fresh(arrays):
+    with building(file, "cache_dir"):
+        if (arrays := read_arrays(file)) is None or not fresh(arrays):
             log.info("Building the cache %s", file)
             arrays = build()
             with atomic_write(file, "cache_dir") as output:
@@ -56,16 +56,17 @@ def cached_arrays(file: Path, build: Callable[[], Arrays], fresh: Callable[[Arra
     return arrays
 
 
-def _read_arrays(file: Path) -> Arrays | None:
+def read_arrays(file: Path, names: Iterable[str] | None = None) -> Arrays | None:
+    """All of them, or those with `names`. None if the file is missing or damaged."""
     try:
         with file.open("rb") as source, np.load(source, allow_pickle=False) as stored:
-            return dict(stored)
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+            return {name: stored[name] for name in names or stored}
+    except (OSError, KeyError, ValueError, EOFError, zipfile.BadZipFile):
         return None
 
 
 @contextmanager
-def _building(target: Path, key: str) -> Iterator[None]:
+def building(target: Path, key: str) -> Iterator[None]:
     with writing(target, key):
         target.parent.mkdir(parents=True, exist_ok=True)
         with lock(target.with_name(f".{target.name}.lock")):

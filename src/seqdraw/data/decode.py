@@ -33,6 +33,15 @@ def decode(path: Path | str, upright: bool = False) -> Image.Image:
         return to_rgb(image, upright)
 
 
+def image_size(path: Path | str) -> tuple[int, int] | None:
+    """From the file's header. None if it cannot be read: training names the file."""
+    try:
+        with _opened(path) as image:
+            return image.size
+    except UserError:
+        return None
+
+
 @contextmanager
 def _opened(path: Path | str) -> Iterator[Image.Image]:
     Image.init()

@@ -92,6 +92,7 @@ class ImageData:
     origins: tuple[str, str] | None = None  # where the training and the test images came from
     # How version 0.1 read the same files, if otherwise. Only for runs that it began, which keep their data.
     earlier: Callable[[], Iterable["ImageData"]] | None = field(default=None, repr=False, compare=False)
+    altered: bool = False  # whether the images are not the official ones, though their counts may be
 
     def summary(self) -> str:
         """What was read, and what was left out."""
@@ -104,13 +105,14 @@ class ImageData:
             lines.append(f"{title}: {counted(len(split), 'image')} of {classes} ({each} each){origin}")
         if self.class_names:
             lines.append(f"Classes: {some(self.class_names, 12)}")
-        if self.partial and self.official_sizes:
+        if self.official_sizes and self.official_sizes != (len(self.train), len(self.test)):
             lines.append("The official data set has {:,} training and {:,} test images.".format(*self.official_sizes))
         return "\n".join([*lines, *self.notes])
 
     @property
     def partial(self) -> bool:
-        return self.official_sizes not in (None, (len(self.train), len(self.test)))
+        """Whether this copy is not the official data set."""
+        return self.altered or self.official_sizes not in (None, (len(self.train), len(self.test)))
 
     @cached_property
     def fingerprint(self) -> str:

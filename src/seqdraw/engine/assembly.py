@@ -25,7 +25,7 @@ from seqdraw.tasks.runtime import Runtime
 from seqdraw.tasks.task import Task, TaskBuilder
 
 # The engine reads these keys of `model` itself.
-_HEAD_KEYS = ("frozen", "head_width")
+_HEAD_KEYS = ("frozen", "head_width", "head_depth", "head_components")
 
 
 def start_runtime(config: Config) -> Runtime:
@@ -97,8 +97,22 @@ def pipeline(config: Config, device: torch.device) -> Pipeline:
 def build_task(config: Config, data: ImageData, runtime: Runtime) -> Task:
     given = ingredients(config, runtime.world_size, runtime.device)
     if config.model["frozen"]:
-        data = features.embedded(config, data, partial(build_model, config, 0), given.loader, runtime)
-    return task_builder(config).build(given, data, runtime)
+        store = features.store_for(config, data, partial(build_model, config, 0), given.loader, runtime)
+        model, loader, data = given.model, given.loader, features.numbered(data)
+
+        def embedded(split: Split) -> Split:
+            return Split(store.features(split.images), split.labels)  # type: ignore[arg-type]
+
+        given = replace(
+            given,
+            model=lambda outputs, train: model(outputs, embedded(train)),
+            loader=lambda split, **options: loader(embedded(split), **options),
+        )
+    task: Any = task_builder(config).build(given, data, runtime)
+    if config.augment.inputs:
+        rows = torch.from_numpy(task.train.split.images) if config.model["frozen"] else None
+        task.augment = build("augment.inputs", config.augment.inputs, features=rows).to(runtime.device)
+    return task
 
 
 def steps_per_epoch(config: Config, data: ImageData) -> int:
@@ -132,9 +146,14 @@ def _trained_model(config: Config, outputs: int, train: Split) -> nn.Module:
         return build_model(config, outputs)
     torch.default_generator.manual_seed(derive_seed(config.seed, "weights"))
     rows = torch.from_numpy(train.images)
-    head = Head(rows.shape[1], config.model["head_width"], outputs)
+    head = build_head(config, rows.shape[1], outputs)
     head.standardise_to(rows)
     return head
+
+
+def build_head(config: Config, features: int, outputs: int) -> Head:
+    model = config.model
+    return Head(features, model["head_width"], outputs, model["head_depth"], model["head_components"])
 
 
 def with_paths_from(config: Config, start: Path) -> Config:

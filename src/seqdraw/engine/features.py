@@ -1,21 +1,22 @@
-"""`model.frozen=true`: every image goes through the pretrained network once, for all the runs that share it."""
+"""`model.frozen=true`: an image goes through the pretrained network once, when a run first uses it."""
 
 import hashlib
 import json
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import safetensors.torch
 import torch
 from torch import nn
-from tqdm import tqdm
 
 from seqdraw.data.batching import in_batches
-from seqdraw.data.cache import cached_arrays, cached_folder
+from seqdraw.data.cache import cached_folder, read_arrays
 from seqdraw.data.changes import checksum
+from seqdraw.data.feature_store import FeatureStore
 from seqdraw.data.images import Array, ImageData, Split
 from seqdraw.data.loaders import Loader
 from seqdraw.engine.identity import identity
@@ -27,23 +28,36 @@ _BATCH = 64
 BACKBONE_FILE = "backbone.safetensors"
 
 
-def embedded(
+def numbered(data: ImageData) -> ImageData:
+    """`data` with each image's number in its place."""
+    train, test = np.split(np.arange(len(data.train) + len(data.test)), [len(data.train)])
+    return replace(data, train=Split(train, data.train.labels), test=Split(test, data.test.labels))
+
+
+def store_for(
     config: Config,
     data: ImageData,
     backbone: Callable[[], nn.Module],
     loader: Callable[[Split], Loader],
     runtime: Runtime,
-) -> ImageData:
-    """`data` with a row of features in place of each image."""
+) -> FeatureStore:
+    """Features are computed in fp32, whatever the run's precision, so that they serve every run."""
     preprocessing = [getattr(config.dataset, key) for key in ("image_size", "mean", "std", "square_test_resize")]
     key = _key(config, data.fingerprint, checksum(data, _folder(config).parent), preprocessing)
+    network = cache(lambda: replace(runtime, precision="fp32").place(backbone()).eval())
+    everything = cache(lambda: data.train.join(data.test))
+    store = FeatureStore(_folder(config) / f"v2-{key}", lambda some: _embed(network(), loader(everything().take(some))))
+    whole = read_arrays(_folder(config) / f"v1-{key}.npz")
+    if whole is not None:
+        rows = np.concatenate([whole["train"], whole["test"]])
+        if not _is_half_precision(rows):
+            store.add(np.arange(len(rows)), rows)
+    return store
 
-    def embed_all() -> dict[str, Array]:
-        network = runtime.place(backbone()).eval()
-        return {name: _embed(network, loader(getattr(data, name)), runtime) for name in ("train", "test")}
 
-    stored = cached_arrays(_folder(config) / f"v1-{key}.npz", embed_all)
-    return replace(data, train=Split(stored["train"], data.train.labels), test=Split(stored["test"], data.test.labels))
+def _is_half_precision(rows: Array) -> bool:
+    sample = torch.from_numpy(rows[:64])
+    return any(torch.equal(sample.to(half).float(), sample) for half in (torch.bfloat16, torch.float16))
 
 
 def keep_backbone(config: Config, backbone: Callable[[], nn.Module], run: Path) -> None:
@@ -69,13 +83,11 @@ def _folder(config: Config) -> Path:
 def _key(config: Config, *others: object) -> str:
     """Of the frozen network, whose weights count by their tag or their file's content."""
     named = identity(config, "")
-    network = {key: named[key] for key in named if key.startswith("model.") and key != "model.head_width"}
+    network = {key: named[key] for key in named if key.startswith("model.") and not key.startswith("model.head_")}
     return hashlib.sha256(json.dumps([network, *others], sort_keys=True).encode()).hexdigest()[:16]
 
 
 @torch.no_grad()
-def _embed(network: nn.Module, loader: Loader, runtime: Runtime) -> Array:
-    batches = in_batches(np.arange(len(loader.split)), _BATCH)
-    with closing(loader.batches(batches)) as loaded, runtime.autocast():
-        progress = tqdm(loaded, "embedding", len(batches), unit="batch", leave=False, disable=None)
-        return torch.cat([network(images).float().cpu() for images, _ in progress]).numpy()
+def _embed(network: nn.Module, loader: Loader) -> Array:
+    with closing(loader.batches(in_batches(np.arange(len(loader.split)), _BATCH))) as loaded:
+        return torch.cat([network(images).float().cpu() for images, _ in loaded]).numpy()

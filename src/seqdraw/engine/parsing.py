@@ -83,8 +83,9 @@ def _with_later_keys(tree: dict[str, Any]) -> dict[str, Any]:
 def _defaults() -> dict[str, Any]:
     shared: Any = OmegaConf.to_container(OmegaConf.load(config_dir() / "config.yaml"))
     defaults = {key: shared[key] for key in ("objective", "runs_per_gpu", "dataset", "trainer", "wandb", "model")}
+    defaults["task"] = {}
     defaults["dataset"].pop("protocols")
-    for group in ("augment", "schedule", "task"):
+    for group in ("augment", "schedule"):
         implied = (key.split(".") for key in IMPLIED_BY_OLDER_RUNS if key.startswith(f"{group}."))
         defaults[group] = {name: IMPLIED_BY_OLDER_RUNS[f"{group}.{name}"] for _, name in implied}
     return defaults

@@ -42,10 +42,7 @@ def run(config: Config, located: Located) -> Result:
         return result
 
     if data.partial:
-        log.warning(
-            "This copy of %s has %d training and %d test images, not %d and %d, so the run is not the paper's.",
-            *(config.dataset.name, len(data.train), len(data.test), *(data.official_sizes or ())),
-        )
+        log.warning("This copy of %s is not the official one, so the run is not the paper's.", config.dataset.name)
         config = replace(config, protocol=config.protocol.replace("paper", "reduced"))
     if data.skipped:
         log.warning("Skipping %d broken or missing images.", data.skipped)

@@ -40,6 +40,7 @@ class AugmentConfig:
     crop_and_flip: bool = MISSING
     image: Any = MISSING
     batch: Any = MISSING
+    inputs: Any = MISSING
 
 
 @dataclass

@@ -24,7 +24,6 @@ from seqdraw.engine.schema import Config, as_tree
 from seqdraw.errors import UserError
 from seqdraw.files import read_text
 from seqdraw.models import Embedder
-from seqdraw.models.head import Head
 from seqdraw.models.weights import is_weights_file
 from seqdraw.settings import config_dir
 
@@ -127,7 +126,7 @@ class StoredRun:
         own = {name.removeprefix("backbone."): value for name, value in self.weights.items()}
         is_embedder = self.description["kind"] == "embedding"
         if config.model["frozen"]:
-            head = Head(len(own["mean"]), config.model["head_width"], outputs)
+            head = assembly.build_head(config, len(own["mean"]), outputs)
             head.load_state_dict(own)
             network: nn.Module = nn.Sequential(OrderedDict(features=assembly.network(config, 0)(), head=head))
         else:

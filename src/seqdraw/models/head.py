@@ -3,25 +3,44 @@
 import torch
 from torch import Tensor, nn
 
+from seqdraw.errors import UserError
+
 
 class Head(nn.Module):
-    """Standardises the features, then a linear layer, after a hidden one if `width` is above 0."""
+    """Standardises the features, then a linear layer, after `depth` hidden ones if `width` is above 0.
+
+    With `components`, the standardised features are first projected on that many of their principal axes.
+    """
 
     mean: Tensor
     deviation: Tensor
+    axes: Tensor | None
 
-    def __init__(self, features: int, width: int, outputs: int) -> None:
+    def __init__(self, features: int, width: int, outputs: int, depth: int = 1, components: int = 0) -> None:
         super().__init__()
+        if components > features:
+            raise UserError(f"model.head_components={components} is more than the {features} features. Lower it.")
         self.register_buffer("mean", torch.zeros(features))
         self.register_buffer("deviation", torch.ones(features))
-        hidden = [nn.Linear(features, width, bias=False), nn.BatchNorm1d(width), nn.ReLU(inplace=True)] if width else []
-        self.layers = nn.Sequential(*hidden, nn.Linear(width or features, outputs))
+        self.register_buffer("axes", torch.zeros(features, components) if components else None)
+        layers: list[nn.Module] = []
+        inputs = components or features
+        for _ in range(depth if width else 0):
+            layers += [nn.Linear(inputs, width, bias=False), nn.BatchNorm1d(width), nn.ReLU(inplace=True)]
+            inputs = width
+        self.layers = nn.Sequential(*layers, nn.Linear(inputs, outputs))
 
     def standardise_to(self, training_features: Tensor) -> None:
         deviation, mean = torch.std_mean(training_features, 0)
         self.mean.copy_(mean)
         # A feature that hardly fires in training must not explode when it fires later.
         self.deviation.copy_(deviation.clamp_min(max(1e-2 * float(deviation.mean()), 1e-12)))
+        if self.axes is not None:
+            standardised = ((training_features - self.mean) / self.deviation).double()
+            axes = torch.linalg.eigh(standardised.T @ standardised).eigenvectors.flip(1)[:, : self.axes.shape[1]]
+            # An axis's sign is arbitrary, and libraries choose differently.
+            self.axes.copy_(axes * axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign())
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.layers((features - self.mean) / self.deviation)
+        standardised = (features - self.mean) / self.deviation
+        return self.layers(standardised if self.axes is None else standardised @ self.axes)

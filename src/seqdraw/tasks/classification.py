@@ -83,6 +83,8 @@ class Classification(Task):
         if not self.model.training:
             self.model.train()
         images, targets = self.train.load(batch.inputs)
+        if self.augment:
+            images = self.augment(images)
         if self._batch_transform:
             images, targets = self._batch_transform(images, targets)
         return self._objective(images, targets[: batch.own]) * batch.weight

@@ -41,12 +41,13 @@ class Retrieval(Task):
         ks: Sequence[int],
         seed: int,
         runtime: Runtime,
+        steps_per_epoch: int | None = None,
     ) -> None:
         self.model, self.sampler = runtime.place(model), sampler
         self.parts = {"model": self.model, "loss": loss.to(runtime.device), "sampler": sampler}
         self.train, self.validation, self.test = train, validation, test
         self.batch_size, self.ks, self.seed, self.runtime = batch_size, ks, seed, runtime
-        self._batches = BalancedBatches(train.split.labels, batch_size, images_per_class)
+        self._batches = BalancedBatches(train.split.labels, batch_size, images_per_class, steps_per_epoch)
         self.steps_per_epoch = self._batches.steps
         self._embed, self._loss = runtime.for_training(self.model), runtime.for_training(loss)
         self._test_embeddings: Tensor | None = None
@@ -59,6 +60,8 @@ class Retrieval(Task):
 
     def loss(self, batch: Inputs) -> Tensor:
         images, labels = self.train.load(batch)
+        if self.augment:
+            images = self.augment(images)
         if not self.model.training:
             self.model.train()
         with self.runtime.autocast():
@@ -106,6 +109,7 @@ class RetrievalBuilder(TaskBuilder):
     images_per_class: int
     freeze_batch_norm: bool
     recall_ks: list[int]
+    steps_per_epoch: int | None = None
 
     def check(self, given: Ingredients) -> None:
         loss = f"loss={given.names['loss']}"
@@ -130,7 +134,8 @@ class RetrievalBuilder(TaskBuilder):
             raise UserError(f"sampler={given.names['sampler']} needs validation images. Use dataset.val_fraction=0.15.")
 
     def count_steps(self, given: Ingredients, data: ImageData) -> int:
-        return BalancedBatches(for_retrieval(given, data).train.labels, given.batch_size, self.images_per_class).steps
+        labels = for_retrieval(given, data).train.labels
+        return BalancedBatches(labels, given.batch_size, self.images_per_class, self.steps_per_epoch).steps
 
     def build(self, given: Ingredients, data: ImageData, runtime: Runtime) -> Retrieval:
         assert given.sampler is not None
@@ -151,6 +156,7 @@ class RetrievalBuilder(TaskBuilder):
             self.recall_ks,
             given.seed,
             runtime,
+            self.steps_per_epoch,
         )
         task.outputs = (self.dimensions, "embedding")
         return task

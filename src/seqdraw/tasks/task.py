@@ -24,6 +24,8 @@ class Task(Protocol):
     uncapturable: str | None = "the task does not say that it can be captured"
     # How many outputs the network has, and whether they are "logits" of the first classes or an "embedding".
     outputs: tuple[int, str] | None = None
+    # Acts on each training batch, on the device.
+    augment: nn.Module | None = None
 
     def batches(self, epoch: int, start: int) -> Generator[Any, None, None]:
         """An epoch's batches from step `start` on: the same ones, however often it is asked."""

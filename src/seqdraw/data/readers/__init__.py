@@ -6,6 +6,7 @@ from seqdraw.data.readers.cub import read_cub
 from seqdraw.data.readers.demo import read_demo
 from seqdraw.data.readers.folder import read_folder
 from seqdraw.data.readers.imagenet import read_imagenet
+from seqdraw.data.readers.omniglot import read_omniglot
 from seqdraw.data.readers.sop import read_sop
 from seqdraw.data.readers.table import read_table
 
@@ -16,6 +17,7 @@ __all__ = [
     "read_demo",
     "read_folder",
     "read_imagenet",
+    "read_omniglot",
     "read_sop",
     "read_table",
 ]

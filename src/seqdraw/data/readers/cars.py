@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from seqdraw.data.decode import image_size
 from seqdraw.data.images import ImageData, ImageFiles, Split
 from seqdraw.data.index_files import read_names, read_records
 from seqdraw.data.listing import Entry, class_entries, file_split, left_out, subfolders
@@ -13,6 +14,7 @@ from seqdraw.data.splits import halve_classes
 from seqdraw.errors import UserError
 
 _TEST_LABELS = "cars_test_annos_withlabels.mat"
+_SAMPLED = 32
 _CONTENTS = (r"(^|/)(car_ims|cars_train)/|\D(19|20)\d\d/",)
 
 
@@ -36,15 +38,27 @@ def read_cars(data_dir: Path, cache_dir: Path) -> ImageData:
     train, test, classes = halve_classes(file_split(root, entries))
     (train, first), (test, second) = _renumbered(train), _renumbered(test)
     present = sorted({label for _, label in entries})
+    notes = left_out(root, (path for path, _ in entries), "without a label", others=False)
+    size = _common_size(train)
+    if size:
+        notes.append("The images are all {} x {} pixels, so they are not the official ones.".format(*size))
     return ImageData(
         train,
         test,
         classes,
         official_sizes=(8054, 8131),
         class_names=tuple(names.get(present[label], str(present[label])) for label in [*first, *second]),
-        notes=tuple(left_out(root, (path for path, _ in entries), "without a label", others=False)),
+        notes=tuple(notes),
         origins=(f"the first half of the models in {root}", "the second half"),
+        altered=size is not None,
     )
+
+
+def _common_size(split: Split) -> tuple[int, int] | None:
+    """Some copies are cropped to the car and squashed to one size. The official photos have many sizes."""
+    assert isinstance(split.images, ImageFiles)
+    sizes = {image_size(split.images.location(index)) for index in range(0, len(split), len(split) // _SAMPLED + 1)}
+    return sizes.pop() if len(sizes) == 1 else None
 
 
 def _renumbered(half: Split) -> tuple[Split, list[int]]:
