@@ -33,6 +33,7 @@ def seeded():
 @pytest.fixture(autouse=True)
 def no_download(monkeypatch):
     monkeypatch.setattr("seqdraw.data.readers.cifar100.URL", "http://127.0.0.1:9/cifar-100-python.tar.gz")
+    monkeypatch.setattr("seqdraw.data.readers.omniglot.URL", "http://127.0.0.1:9")
 
 
 @pytest.fixture(scope="session")
