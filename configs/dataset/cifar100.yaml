@@ -52,6 +52,6 @@ protocols:
       model.head_width: 384
       augment: jitter
       dataset.fraction: 0.2
-      optimizer.weight_decay: 2.5e-3
-      trainer.epochs: 100
-      trainer.eval_every: 100
+      optimizer.weight_decay: 1.5e-3
+      trainer.epochs: 80
+      trainer.eval_every: 80

@@ -11,6 +11,7 @@ grids:
     loss: [ce, svm, softsort, neuralsort]
     model.head_width: 384
     trainer.epochs: 80
+    trainer.eval_every: 100
     optimizer.weight_decay: 3.0e-3
   - {<<: *baselines, optimizer.weight_decay: 1.5e-3}
   - {<<: *baselines, trainer.epochs: 60, optimizer.weight_decay: 4.0e-3}

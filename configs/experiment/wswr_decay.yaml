@@ -1,0 +1,18 @@
+# Ours: is weight decay why protocol=features and protocol=laptop rank the losses differently?
+# The lowest value acts about as much over a run as that of protocol=features, and 1.5e-3 is protocol=laptop's own.
+grids:
+  - dataset: cifar100
+    protocol: laptop
+    seed: [0, 1, 2]
+    noise: 0.5
+    loss: [ce, svm, softsort, wswr]
+    optimizer.weight_decay: [1.0e-4, 4.0e-4, 1.5e-3, 3.0e-3, 6.0e-3]
+
+table:
+  title: "Ours: accuracy against weight decay, at noise 0.5"
+  where: {protocol: laptop, noise: 0.5, loss.k: 5, dataset.val_fraction: 0}
+  rows: optimizer.weight_decay
+  columns: method
+  metrics: [top1, top5]
+  plot: {x: optimizer.weight_decay, label: weight decay, log: true}
+  notes: Test accuracy in percent.
