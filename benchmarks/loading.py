@@ -17,13 +17,14 @@ from torchvision.datasets import ImageFolder
 
 from benchmarks.measure import Row, Setup, bounded, compare, in_fresh_process, race
 from seqdraw.data.batching import in_batches
+from seqdraw.data.disk.listing import cached_split, class_entries, file_split, subfolders
+from seqdraw.data.disk.sources import unpacked
 from seqdraw.data.images import ImageFiles, Split
-from seqdraw.data.listing import cached_split, class_entries, file_split, subfolders
 from seqdraw.data.loaders import Loader, Pipeline, augmentation_keys
 from seqdraw.data.readers import read_imagenet
-from seqdraw.data.sources import unpacked
 from seqdraw.engine import hardware
 from seqdraw.streams import stream
+from seqdraw.tasks.runtime import Runtime
 
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 IMAGENET_SIZE = 1_281_167
@@ -49,7 +50,7 @@ def _generated(root: Path) -> Path:
 
 def _race_loaders(name: str, root: Path, setup: Setup) -> Row:
     """Both under the settings of a training process."""
-    hardware.prepare(setup.device)
+    hardware.prepare(Runtime(setup.device))
     multiprocessing.set_start_method("fork", force=True)
     workers = hardware.default_workers(setup.device)
     split = file_split(root, class_entries([(folder, 0) for folder in subfolders(root)], root))

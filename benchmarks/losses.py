@@ -9,12 +9,13 @@ from itertools import product
 from typing import Any
 
 import torch
+from pytopk import BalNoisedTopK
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from benchmarks.measure import Row, Setup, bounded, compare, in_fresh_process, race
-from seqdraw.losses import ExactWSWRLoss, RelaxedTopKLoss, SmoothTopKSVMLoss, WSWRLoss
+from seqdraw.losses import ExactWSWRLoss, NoisedTopKLoss, RelaxedTopKLoss, SmoothTopKSVMLoss, WSWRLoss
 
 SHAPES = ((128, 100, 5), (128, 100, 50), (256, 1000, 5))
 SORTERS = ("softsort", "neuralsort", "bitonic")
@@ -62,6 +63,8 @@ def against_peers(setup: Setup) -> Iterator[Row]:
         for name in names:
             losses[name] = SmoothTopKSVMLoss(k) if name == "svm" else RelaxedTopKLoss(name, k)
             losses[f"difftopk {name}"] = _difftopk(name, classes, k, setup.device)
+        if shape in SHAPES:
+            losses |= {"noised_topk": NoisedTopKLoss(k), "pytopk": BalNoisedTopK(k, epsilon=0.2, n_sample=5)}
         if k == 5 and shape in SHAPES:
             losses |= {"sampled": WSWRLoss(k), "dense": dense_estimator}
         cases = {name: case(loss, batch, classes, setup.device) for name, loss in losses.items()}
@@ -72,6 +75,8 @@ def against_peers(setup: Setup) -> Iterator[Row]:
             fastest = min((f"difftopk {name}" for name in names), key=lambda name: costs[name].seconds)
             yield compare(f"exact {shape}", costs["exact"], fastest, costs[fastest], 16 if k == 5 else 6)
             yield compare(f"exact, flat logits {shape}", costs["flat"], fastest, costs[fastest])
+            yield compare(f"exact {shape}", costs["exact"], "pytopk", costs["pytopk"])
+            yield compare(f"noised_topk {shape}", costs["noised_topk"], "pytopk", costs["pytopk"])
             yield compare(f"exact {shape}", costs["exact"], "cross-entropy", costs["ce"])
         if "sampled" in costs:
             yield compare(f"sampled, m = 100 {shape}", costs["sampled"], "dense Gumbel top-k", costs["dense"], 10)

@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from itertools import count, product
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,34 +17,38 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
 from benchmarks.measure import Cost, Row, Setup, bounded, compare, in_fresh_process, race, timed
-from seqdraw.cli.composer import composer_for
-from seqdraw.cli.overrides import points, typed_axes
+from seqdraw.config.composer import composer_for
+from seqdraw.config.overrides import points, typed_axes
+from seqdraw.config.schema import Config
 from seqdraw.data.images import ImageData, Split
-from seqdraw.engine import assembly, hardware
-from seqdraw.engine.graph_trial import graph_for
-from seqdraw.engine.loop import Trainer
-from seqdraw.engine.run_folder import RunFolder
-from seqdraw.engine.schema import Config
-from seqdraw.settings import config_dir
+from seqdraw.engine import graph_trial, hardware
+from seqdraw.engine.train import build_task, build_trainer
+from seqdraw.engine.trainer import Trainer
+from seqdraw.paths import config_dir
+from seqdraw.runs.completion import complete
+from seqdraw.runs.locating import Locator, read_data
+from seqdraw.runs.networks import seeded_network
 from seqdraw.streams import stream
 
 
 def _config(setup: Setup, *overrides: str) -> Config:
     """CIFAR-100's recipe, on the demo's images if there is no data."""
     with composer_for(config_dir()) as composer:
-        config = composer.compose(points(typed_axes([f"trainer.device={setup.device}", *overrides], False))[0])[0]
+        (point,) = points(typed_axes([f"trainer.device={setup.device}", *overrides], False))
+        config = complete(composer.compose(point).config)
     if setup.data_dir:
         return replace(config, data_dir=str(setup.data_dir))
     return replace(config, dataset=replace(config.dataset, _target_="seqdraw.data.readers.read_demo"))
 
 
 def _trainer(config: Config, data: ImageData) -> Trainer:
-    runtime = assembly.start_runtime(config)
-    task = assembly.build_task(config, data, runtime)
-    optimization = assembly.build_optimization(config, task, runtime)
-    return Trainer(
-        config, task, optimization, runtime, RunFolder(Path()), graph_for(config, task, optimization, runtime)
-    )
+    runtime, run = hardware.choose_runtime(config), Locator().locate(config, data)
+    may_capture = graph_trial.passes(run, runtime)
+    hardware.prepare(runtime)
+    trainer = build_trainer(config, build_task(config, data, run.splits, runtime), runtime)
+    if may_capture:
+        graph_trial.capture_if_possible(trainer)
+    return trainer
 
 
 def _stepper(trainer: Trainer, steps: int) -> Callable[[], None]:
@@ -81,7 +84,7 @@ class _Clocked(torch.nn.Module):
 def _race_steps(setup: Setup, recipes: dict[str, list[str]], steps: int) -> dict[str, tuple[Cost, float]]:
     """The cost of a step with each loss, and on a CPU the seconds inside that loss."""
     configs = {name: _config(setup, *overrides) for name, overrides in recipes.items()}
-    data = assembly.read_data(configs["ce"])
+    data = read_data(configs["ce"])
     trainers = {name: _trainer(config, data) for name, config in configs.items()}
     clocks = {name: _Clocked(trainer.task.parts["loss"]) for name, trainer in trainers.items()}
     for name, trainer in trainers.items():
@@ -121,7 +124,7 @@ class _Pictures(Dataset[Any]):
 
 
 def _plain_stepper(config: Config, data: ImageData, device: torch.device, steps: int) -> Callable[[], None]:
-    model = assembly.build_model(config, 100).to(device)
+    model = seeded_network(config, 100).to(device)
     optimizer = torch.optim.SGD(model.parameters(), 0.01, momentum=0.9, weight_decay=1e-3)
     torch.backends.cudnn.benchmark = True
     workers, pinned = hardware.default_workers(device), device.type == "cuda"
@@ -142,7 +145,7 @@ def _plain_stepper(config: Config, data: ImageData, device: torch.device, steps:
 
 def _time_training(setup: Setup, overrides: list[str], plain: bool, steps: int) -> Cost:
     config = _config(setup, "loss=wswr_exact", *overrides)
-    data = assembly.read_data(config)
+    data = read_data(config)
     take_steps = _plain_stepper(config, data, setup.device, steps) if plain else _stepper(_trainer(config, data), steps)
     return _per_step(race({"": take_steps}, setup, rounds=3)[""], steps)
 
@@ -157,9 +160,21 @@ def training(setup: Setup) -> Iterator[Row]:
         yield compare(f"training {model} on {images}", ours, "a plain fp32 loop", plain, target)
 
 
+def averaging(setup: Setup) -> Iterator[Row]:
+    costs = in_fresh_process(_race_averaging, setup)
+    yield compare("small_cnn step with trainer.ema", costs["0.99"], "the same without", costs["null"])
+
+
+def _race_averaging(setup: Setup) -> dict[str, Cost]:
+    configs = {decay: _config(setup, "model=small_cnn", f"trainer.ema={decay}") for decay in ("null", "0.99")}
+    data = read_data(configs["null"])
+    costs = race({decay: _stepper(_trainer(config, data), 10) for decay, config in configs.items()}, setup)
+    return {decay: _per_step(cost, 10) for decay, cost in costs.items()}
+
+
 def _packed_speed(setup: Setup, overrides: list[str], steps: int, start: Any) -> float:
     config = _config(setup, *overrides)
-    take_steps = _stepper(_trainer(config, assembly.read_data(config)), steps)
+    take_steps = _stepper(_trainer(config, read_data(config)), steps)
     take_steps()
     start.wait(600)
     return steps / timed(take_steps, setup.device).seconds

@@ -25,7 +25,7 @@ tag: null # free text; another tag is another run
 rerun: false # set an existing run aside and start afresh
 dry_run: false # list the runs and the steps that are left
 fetch: false # download and index data and weights, then stop
-protocol: paper # or reduced, features: overrides that the data set or the task lists
+protocol: paper # or laptop, features, reduced: overrides that the data set or the task lists
 objective: null # the metric that a job returns to a sweeper; null is the first validation metric
 runs_per_gpu: 1 # for hydra/launcher=local_gpus and the SLURM presets
 
@@ -50,13 +50,23 @@ dataset:
   max_classes: null # keep only the first classes
   val_fraction: 0.0
   val_whole_classes: false # for retrieval: hold classes out, not images
+  unseen_classes: null # for retrieval: true tests on half of the classes, false on all; null keeps a split that you gave
   split_seed: 0
   skip_broken: false
   protocols: {} # by name, the overrides that replace the task's
 
+noise:
+  rate: 1.0 # the chance that a label is replaced by the noise model's; noise=0.5 is noise.rate=0.5
+  validation: false # true gives the validation labels the same noise
+
+# Scores besides the task's own, a line each, as in task/classification.yaml.
+metrics: {}
+
 trainer:
   eval_every: 1
   patience: null # stop after this many evaluations with no better validation score, and keep the best weights
+  monitor: null # the metric that patience follows; null is the first validation metric
+  ema: null # a decay such as 0.99: an average of the weights is then what is scored, stopped on and stored
   device: auto
   precision: auto # or fp32, bf16, fp16
   compile: false

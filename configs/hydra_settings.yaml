@@ -22,7 +22,7 @@ hydra:
 
         train.py loss=wswr noise=0.5
         train.py -m loss=ce,wswr_exact noise=0,0.5 seed=0,1,2
-        train.py experiment=wswr_table1 protocol=reduced dry_run=true
+        train.py experiment=wswr_table1 protocol=laptop dry_run=true
     footer: |
-      noise is also any number from 0 to 1, and protocol is paper, reduced or features.
+      noise is also any number from 0 to 1, and protocol is paper, laptop, features or reduced.
       --cfg job prints a run's config; --hydra-help lists Hydra's flags.

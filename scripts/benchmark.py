@@ -5,14 +5,16 @@ import sys
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "src"))
 
 import torch
 
-from benchmarks import launches, loading, losses, output, retrieval, training
+from benchmarks import commands, launches, loading, losses, output, retrieval, training
 from benchmarks.measure import Setup
 from seqdraw.cli.console import command
-from seqdraw.engine import hardware, provenance
+from seqdraw.engine import hardware
 from seqdraw.files import write_json
+from seqdraw.runs import provenance
 
 ONE_THREAD = {
     "losses": losses.against_peers,
@@ -23,11 +25,14 @@ ONE_THREAD = {
 }
 SUITES = ONE_THREAD | {
     "startup": losses.start_up,
+    "commands": commands.quick_answers,
+    "search": commands.search,
     "metrics": retrieval.metrics,
     "loaders": loading.loaders,
     "index": loading.index,
     "steps": training.steps,
     "training": training.training,
+    "averaging": training.averaging,
     "packing": training.packing,
     "asr": training.asr,
 }

@@ -1,6 +1,11 @@
 """Check this device against the CPU, and time each table on it."""
 
-from seqdraw.devicecheck.command import main
+import sys
+from pathlib import Path
 
 if __name__ == "__main__":
+    # A copy of the checkout runs its own code, whichever one is installed.
+    sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "src"))
+    from seqdraw.devicecheck.command import main
+
     main()

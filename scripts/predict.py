@@ -1,6 +1,11 @@
-"""Classify or embed new images with a finished run."""
+"""Classify, embed or search new images with a finished run."""
 
-from seqdraw.cli.predict import main
+import sys
+from pathlib import Path
 
 if __name__ == "__main__":
+    # A copy of the checkout runs its own code, whichever one is installed.
+    sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "src"))
+    from seqdraw.cli.predict import main
+
     main()

@@ -6,10 +6,12 @@
 import argparse
 import hashlib
 import re
+import sys
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from statistics import mode
 from typing import Any
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "src"))
 
 import pandas as pd
 from PIL import Image
@@ -17,12 +19,13 @@ from PIL import Image
 from seqdraw.cli.console import command, log
 from seqdraw.errors import UserError
 from seqdraw.files import read_text, write_text
-from seqdraw.papers.declared import built, parsed_yaml
-from seqdraw.papers.experiments import Conditions, Table, check_names, unmet
-from seqdraw.papers.methods import label
 from seqdraw.report import formats
+from seqdraw.report.agreement import reliability
 from seqdraw.report.build import Report
+from seqdraw.report.declared import built, parsed_yaml
+from seqdraw.report.experiments import Conditions, Table, check_names, unmet
 from seqdraw.report.groups import FULL, SIZES
+from seqdraw.report.methods import label
 from seqdraw.report.pivots import pivots_of
 from seqdraw.report.plots import drawn, panels_of
 
@@ -46,6 +49,8 @@ class Block:
     baseline: list[str] = field(default_factory=list)
     first: int | None = None  # only this many rows
     plot: str = ""  # a PNG, from the page's folder
+    paper: bool = False  # show the printed scores too
+    agreement: bool = False  # in place of the table, its rank correlations with the printed one
 
 
 def refresh(report: Report, page: Path, write: bool = True) -> bool:
@@ -60,6 +65,8 @@ def refresh(report: Report, page: Path, write: bool = True) -> bool:
             raise UserError(f"{source}: a block of claims takes only claims and size. Remove the other keys.")
         if block.claims:
             return f"{match[1]}\n{_verdicts(report, block, source)}\n<!-- end -->"
+        if block.agreement:
+            return f"{match[1]}\n{_agreement(report, block, source)}\n<!-- end -->"
         return f"{match[1]}\n{_table(report, block, source, page.parent, stale_plots, write)}\n<!-- end -->"
 
     if len(BLOCK.findall(text)) != len(re.findall(r"^<!--\s*results", text, re.MULTILINE | re.IGNORECASE)):
@@ -78,14 +85,34 @@ def _verdicts(report: Report, block: Block, source: str) -> str:
             for claim in (one.claim for one in verdicts):
                 found = [one for one in verdicts if one.claim == claim and one.size == size and one.ran]
                 found = [one for one in found if max(outcome.seeds for outcome in one.ran) > 1] or found[:1]
-                scopes = [f"{formats.markdown(one.scope)}: " * (len(found) > 1) for one in found]
+                scopes = [f"{formats.markdown(one.scope)}: " if len(found) > 1 else "" for one in found]
                 texts = [
-                    f"{at}**{one.words}**; {formats.markdown(one.weakest)}"
+                    f"{at}**{one.words}**; {formats.markdown(one.weakest)}" + (f"; {one.caveat}" if one.caveat else "")
                     for at, one in zip(scopes, found, strict=True)
                 ]
                 cells.setdefault(f"{claim.text} ({claim.source})", {})[size] = "<br>".join(texts) or "not run"
     frame = pd.DataFrame(cells).T
     return formats.grid(["claim", *frame.columns], ([formats.markdown(name), *row] for name, row in frame.iterrows()))
+
+
+def _agreement(report: Report, block: Block, source: str) -> str:
+    """A row for each size, and a column for each level, with the mean over the metrics."""
+    found = [one for one in report.agreements if one.table == block.table and one.group.size in (block.size or SIZES)]
+    if not found:
+        raise UserError(f"{source}: no runs of {block.table!r} can be compared with a printed table.")
+    levels = [level for level in dict.fromkeys(one.level for one in found) if level in (block.columns or [level])]
+    rows = []
+    for title in dict.fromkeys(one.group.title for one in found):
+        own = [one for one in found if one.group.title == title]
+        means = [reliability([one for one in own if level in (one.level, None)]) for level in (*levels, None)]
+        cells = [
+            f"{one.spearman:.2f}" + (f" ({one.of_baselines:.2f})" if one.of_baselines is not None else "")
+            if one
+            else "not run"
+            for one in means
+        ]
+        rows.append([formats.markdown(title), *cells])
+    return formats.grid(["runs", *levels, "every level that ran"], rows)
 
 
 def _table(report: Report, block: Block, source: str, folder: Path, stale_plots: list[Path], write: bool) -> str:
@@ -101,14 +128,23 @@ def _table(report: Report, block: Block, source: str, folder: Path, stale_plots:
     table: Table = replace(experiment.table, **changes, where=where)
     planned = [settings for settings in experiment.planned if not unmet(settings, block.where)]
     planned = planned or experiment.planned  # A data set that only a protocol brings in.
-    experiment = replace(experiment, table=table, source=source, planned=planned, claims=[], printed=[])
+    experiment = replace(
+        experiment,
+        table=table,
+        source=source,
+        planned=planned,
+        claims=[],
+        printed=experiment.printed if block.paper else [],
+    )
     groups = [one for one in report.section(experiment, block.methods).groups if one.runs]
     if len(matching := [one for one in groups if one.size in (block.size or [FULL])]) != 1:
         titles = "; ".join(group.title for group in groups) or "none"
         raise UserError(f"{source}: {len(matching)} tables match. Choose one with size and where. There are: {titles}.")
     (group,) = matching
     if block.plot and table.plot:
-        panels = panels_of(experiment, group, plot := replace(table.plot, methods=block.methods), with_paper=False)
+        panels = panels_of(
+            experiment, group, plot := replace(table.plot, methods=block.methods), with_paper=block.paper
+        )
         # The pixels depend on matplotlib's version, so the file carries a digest of what it shows.
         points = [
             (title, name, [f"{x} {y:.4f}" for x, y, *_ in lines[name]])
@@ -124,7 +160,7 @@ def _table(report: Report, block: Block, source: str, folder: Path, stale_plots:
     pivots = [*pivots_of(experiment, group, block.methods)]
     grids = []
     for pivot in (one for one in pivots if ("minus" in one.caption) == bool(block.baseline)):
-        seeds = mode([cell.seeds for row in pivot.rows.values() for cell in row if cell.seeds] or [1])
+        seeds = pivot.usual_seeds or 1
         shown = replace(pivot, rows=dict([*pivot.shown.items()][: block.first]))
         grids.append((formats.markdown(pivot.caption), formats.pivot_markdown(shown, seeds)))
     return "\n\n".join(f"{caption}:\n\n{grid}" if len(grids) > 1 or block.baseline else grid for caption, grid in grids)

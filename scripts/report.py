@@ -1,6 +1,11 @@
 """The same as `seqdraw-report`. See `--help`."""
 
-from seqdraw.cli.report import main
+import sys
+from pathlib import Path
 
 if __name__ == "__main__":
+    # A copy of the checkout runs its own code, whichever one is installed.
+    sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "src"))
+    from seqdraw.cli.report import main
+
     main()

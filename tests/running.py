@@ -42,16 +42,16 @@ def python(code, **environment):
 @cache
 def _composer():
     """One for all the tests, since it remembers what it has composed."""
-    from seqdraw.cli.composer import composer_for
-    from seqdraw.settings import config_dir
+    from seqdraw.config.composer import composer_for
+    from seqdraw.paths import config_dir
 
     with composer_for(config_dir()) as composer:
         return composer
 
 
 def planned(*arguments):
-    from seqdraw.cli.overrides import typed_axes
     from seqdraw.cli.plan import plan
+    from seqdraw.config.overrides import typed_axes
 
     return [run.config for run in plan(_composer(), typed_axes(arguments))]
 
@@ -90,3 +90,12 @@ def wait_for(condition, seconds=180):
     while not condition():
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.005)
+
+
+def task_of(config, runtime=None, data=None):
+    from seqdraw.engine.train import build_task
+    from seqdraw.runs.locating import read_data, split_data
+    from seqdraw.tasks.runtime import Runtime
+
+    data = data or read_data(config)
+    return build_task(config, data, split_data(config, data), runtime or Runtime(torch.device("cpu")))

@@ -4,5 +4,6 @@ name: folder
 num_classes: null
 # Folders of class folders, from data_dir. What is null is worked out.
 train: null
+val: null # none leaves a val/ beside test/ out
 test: null
 layout: auto  # or `classes`, if no folder is a split

@@ -8,6 +8,9 @@ path_column: null
 label_column: null
 split_column: null
 train: null
+val: null
 test: null
+group_column: null
 spellings: refuse
 skip_unlabelled: false
+unlabelled: null

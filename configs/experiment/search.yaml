@@ -10,7 +10,7 @@ dataset:
 objective: val_top5
 hydra:
   sweeper:
-    direction: maximize
+    direction: ${objective_direction:}
     n_trials: 20
     n_jobs: 1
     sampler:

@@ -20,7 +20,9 @@ grids:
 table:
   title: "Ours: tuning four losses on validation"
   where: {task: classification, loss: [wswr_robust, ce_robust, svm_tuned, softsort_tuned]}
-  unless: {dataset.val_fraction: 0}
+  unless:
+    - {dataset.val_fraction: 0}
+    - {noise.validation: true}
   every_method: true
   method_keys: optimizer.lr
   columns: [metric, noise]

@@ -6,7 +6,7 @@ defaults:
   - override /sampler: asr_ppo
 
 task:
-  _target_: seqdraw.tasks.retrieval.RetrievalBuilder
+  _target_: seqdraw.tasks.retrieval.Retrieval
   name: retrieval
   dimensions: 128
   images_per_class: 2

@@ -1,9 +1,11 @@
 """seqdraw's sweeper. Every Hydra program imports this file, so it imports seqdraw only when it sweeps."""
 
+import copy
 from dataclasses import dataclass
 from typing import Any
 
 from hydra.core.config_store import ConfigStore
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
 from hydra.plugins.sweeper import Sweeper
 from hydra.types import HydraContext, TaskFunction
@@ -35,9 +37,23 @@ class GridSweeper(Sweeper):
         )
 
     def sweep(self, arguments: list[str]) -> None:
-        from seqdraw.cli.sweeper import sweep
+        from seqdraw.cli.console import start_logging
+        from seqdraw.cli.plan import plan
+        from seqdraw.config.composer import Composer
+        from seqdraw.config.overrides import typed_axes
 
-        sweep(self._context, self._config, self._job, self._launcher, [*self._params, *arguments])
+        start_logging()
+        hydra = self._config.hydra
+        is_here = hydra.runtime.choices["hydra/launcher"] == "basic"
+        asked = hydra.launcher.get("nodes", 1) * hydra.launcher.get("tasks_per_node", 1)
+        devices = None if is_here else getattr(self._launcher, "devices_per_run", asked)
+        composer = Composer(self._context.config_loader, hydra.job.config_name, hydra.overrides.hydra)
+        HydraConfig.instance().set_config(copy.deepcopy(self._config))  # For ${hydra:...}, as in a job.
+        planned = plan(composer, typed_axes([*self._params, *arguments]), devices)
+
+        from seqdraw.cli.sweeper import sweep  # It imports torch, which a mistyped key need not wait for.
+
+        sweep(planned, self._job, self._launcher, is_here, hydra.sweeper.max_batch_size)
 
 
 def _add_the_site_file_and_the_snapshot(config: DictConfig) -> None:

@@ -1,3 +1,3 @@
 """Sampling as a sequence of decisions: the WSWR top-k loss and the ASR negative sampler."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -3,11 +3,14 @@
 from pathlib import Path
 from typing import Any
 
+import hydra
+
+from seqdraw.cli.command_line import CommandLine
 from seqdraw.cli.console import start_logging
 from seqdraw.cli.job import Job, RunFailed
-from seqdraw.cli.train import run_command
-from seqdraw.engine.stored import StoredRun, TrainedModel
 from seqdraw.report import load_runs
+from seqdraw.runs.stored import StoredRun
+from seqdraw.runs.trained import TrainedModel
 
 __all__ = ["RunFailed", "TrainedModel", "load", "load_runs", "train"]
 
@@ -19,7 +22,10 @@ def train(*arguments: str) -> Any:
     and a run that fails `RunFailed`.
     """
     start_logging()
-    run_command(arguments, job := Job())
+    line, job = CommandLine(arguments), Job(raises_bugs=False)
+    while line.is_pending:
+        with line.handed_to_hydra():
+            hydra.main(str(line.folder), "config", version_base="1.3")(job)()
     results = [result | {"folder": str(folder)} for folder, result in job.results.items()]
     return results[0] if len(results) == 1 and not {"-m", "--multirun"} & set(arguments) else results
 
@@ -27,6 +33,7 @@ def train(*arguments: str) -> Any:
 def load(run: str | Path, config_dir: str | Path | None = None) -> TrainedModel:
     """A finished run's network on the CPU, in eval mode, with `.classes` and `.preprocess(pil_image)`.
 
+    A classifier also has `.short_lists(images, coverage)`, and an embedder `.search(images, gallery, top)`.
     `config_dir` is your folder of options, if the run's model is one of them.
     """
     return StoredRun(Path(run), Path(config_dir) if config_dir else None).model()

@@ -4,8 +4,11 @@ import codecs
 import errno
 import json
 import os
+import site
+import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -89,3 +92,15 @@ def read_text(path: Path) -> str:
 def spreadsheet_text(value: object) -> object:
     """For a CSV cell. A spreadsheet would run such a text as a formula."""
     return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+
+
+def is_weights_file(weights: str) -> bool:
+    """Whether `weights` names a file, as opposed to a timm tag."""
+    return "/" in weights or "." in weights or Path(weights).is_file()
+
+
+@cache
+def is_installed(path: Path) -> bool:
+    """Whether a source file belongs to Python or to an installed package."""
+    places = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+    return any(path.is_relative_to(place) for place in places)

@@ -9,9 +9,9 @@ import pytest
 import yaml
 
 from seqdraw import api
-from seqdraw.cli.composer import composer_for
 from seqdraw.cli.plan import plan
-from seqdraw.settings import config_dir
+from seqdraw.config.composer import composer_for
+from seqdraw.paths import config_dir
 from tests.running import ROOT, TINY, assert_same_ending, only_run, result_of, run_folders, train
 
 QUICK = [*TINY, "dataset.image_size=8", "trainer.epochs=1"]
@@ -115,6 +115,15 @@ def test_the_optuna_search_finds_the_best_objective_of_its_runs(tmp_path):
     assert len(scores) == 3 and best["best_value"] == max(scores)
 
 
+def test_a_search_resumes_from_sqlite_and_minimises_where_lower_is_better(tmp_path):
+    search = ["experiment=search", *QUICK, "objective=val_nll", "hydra.sweeper.n_trials=2"]
+    search += [f"hydra.sweeper.storage=sqlite:///{tmp_path}/study.db", "hydra.sweeper.study_name=study"]
+    assert [train(tmp_path, *search, f"hydra.sweeper.sampler.seed={seed}") for seed in (0, 1)] == [0, 0]
+    scores = [result_of(folder)["metrics"]["val_nll"] for folder in run_folders(tmp_path)]
+    best = yaml.safe_load((tmp_path / "optimization_results.yaml").read_text())
+    assert len(scores) == 4 and best["best_value"] == min(scores)
+
+
 def test_a_search_without_validation_images_is_refused(tmp_path, capsys):
     arguments = ["experiment=search", *QUICK, "dataset.val_fraction=0", "objective=null"]
     assert train(tmp_path, *arguments) == 2
@@ -123,7 +132,7 @@ def test_a_search_without_validation_images_is_refused(tmp_path, capsys):
 
 def test_the_command_of_the_wandb_sweep_trains_and_reports_its_metric(tmp_path, monkeypatch):
     sweep, summaries = yaml.safe_load((ROOT / "examples" / "wandb_sweep.yaml").read_text()), []
-    monkeypatch.setattr("seqdraw.engine.tracking.Tracker.finish", lambda _, summary, **__: summaries.append(summary))
+    monkeypatch.setattr("seqdraw.runs.tracking.Tracker.finish", lambda _, summary, **__: summaries.append(summary))
     chosen = [f"{key}={space.get('value', space.get('max'))}" for key, space in sweep["parameters"].items()]
     assert train(tmp_path, *(word for word in sweep["command"] if word[0] != "$"), *chosen, *QUICK) == 0
     assert summaries[0][sweep["metric"]["name"]] == result_of(only_run(tmp_path))["metrics"]["val_top5"]
@@ -140,9 +149,10 @@ def test_an_objective_that_is_no_metric_is_refused_at_the_first_evaluation(tmp_p
 
 def test_a_sweeps_summary_has_the_swept_keys_and_validation_scores_first(tmp_path, capsys):
     assert train(tmp_path, "-m", *QUICK, "dataset.val_fraction=0.1", "optimizer.lr=0.01,0.02") == 0
-    lines = capsys.readouterr().out.splitlines()[-2:]
-    assert [line.split("  ")[0] for line in lines] == ["optimizer.lr=0.01", "optimizer.lr=0.02"]
-    assert all("): val_top1 " in line for line in lines)
+    header, *rows = capsys.readouterr().out.splitlines()[-4:-1]
+    assert header.split() == ["optimizer.lr", "val_top1", "val_top5", "top1", "top5", "status", "run"]
+    assert [row.split()[0] for row in rows] == ["0.01", "0.02"] and max(map(len, rows)) < 100
+    assert {row.split()[-1] for row in rows} == {folder.name[-10:] for folder in run_folders(tmp_path)}
 
 
 def test_an_edited_recipe_is_not_the_papers(tmp_path):
@@ -187,7 +197,7 @@ def test_a_nested_target_is_built_and_an_edit_to_your_own_loss_is_noticed(write,
 def test_a_new_data_set_gets_its_tasks_reduced_size(write, tmp_path):
     write("mine/dataset/new.yaml", "_target_: seqdraw.data.readers.read_demo\nname: new\nnum_classes: 100\n")
     with composer_for(config_dir(), tmp_path / "mine") as composer:
-        config, _ = composer.compose({"dataset": "new", "protocol": "reduced"})
+        _, config = composer.compose({"dataset": "new", "protocol": "reduced"})
     assert (config.model["name"], config.dataset.image_size, config.protocol) == ("small_cnn", 32, "reduced")
 
 

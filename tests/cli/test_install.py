@@ -2,7 +2,11 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from tests.running import ROOT, TINY, only_run, result_of
+
+pytestmark = pytest.mark.integration
 
 
 def test_the_wheel_trains_from_any_folder(tmp_path):

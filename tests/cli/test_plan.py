@@ -144,9 +144,16 @@ def test_only_the_papers_recipe_is_called_paper(overrides, protocol):
         ("+mixup=0.2", "There is no key mixup"),
         ("+dataset.colour=red", "dataset=cifar100 has no key dataset.colour"),
         ("+task.depth=2", "task=classification has no key task.depth"),
-        ("+model.depth=2", "model=resnet18 has no key model.depth"),
+        ("dataset=demo model=resnet18 +model.depht=2", "has no key model.depht"),
         ("+augment.degrees=2", "There is no key augment.degrees"),
         ("+tuned.sgd.rate=2", "No option reads tuned.sgd.rate"),
+        ("+tuned.step.milestone=[1]", "No option reads tuned.step.milestone"),
+        ("dataset=demo model=resnet18 +model.checkpoint_path=a.pt", "model.weights names the weights"),
+        ("protocol=features model.weights=null", "Set model.weights"),
+        ("trainer.ema=1", "between 0 and 1"),
+        ("noise=0.5 noise.validation=true", "needs validation images"),
+        ("trainer.monitor=top1 trainer.patience=2 dataset.val_fraction=0.1", "Use val_top1"),
+        ("dataset=demo loss=supcon +loss.temperatur=1", "'temperatur'"),
         ("-m loss=ce,svm loss.m=3", "loss=ce has no key loss.m"),
         ("protocol=small", "paper, custom, reduced, features"),
         ("dataset.image_size=100000", "dataset.image_size=100000 is past the limit"),
@@ -256,3 +263,26 @@ def test_hydras_own_flags_work():
     code = "from seqdraw.cli.train import main; main(['noise=0.5', '--cfg', 'job']); main(['--help'])"
     printed = python(code)
     assert "rate: 0.5" in printed and "lr: 0.1\n" in printed and "loss: bitonic, ce" in printed
+
+
+@pytest.mark.parametrize("words", ["--help", "--cfg job protocol=laptop", "trainer.epoch=3", "-m seed=0,1 los=ce"])
+def test_an_answer_that_needs_no_training_does_not_wait_for_torch(words):
+    code = f"""
+import contextlib, sys
+from seqdraw.cli.train import main
+with contextlib.suppress(SystemExit):
+    main({words.split()})
+print("torch" in sys.modules)"""
+    assert python(code).endswith("False\n")
+
+
+def test_a_loss_keeps_the_rate_that_it_was_tuned_with_unless_one_is_typed():
+    rates = [config.optimizer["lr"] for config in planned("dataset=folder", "loss=ce,ce_robust,wswr_robust")]
+    assert rates == [0.025, 0.1, 0.3]
+    assert planned("dataset=folder", "loss=ce_robust", "optimizer.lr=0.5")[0].optimizer["lr"] == 0.5
+
+
+def test_runs_that_cannot_start_are_counted_apart(tmp_path, capsys):
+    assert train(tmp_path, "-m", "dataset=demo,cub", f"data_dir={tmp_path}", "dry_run=true") == 0
+    total = capsys.readouterr().out.splitlines()[-1]
+    assert total.startswith("2 runs: 0 done, 1 to do") and total.endswith("1 cannot start.")

@@ -13,9 +13,13 @@ from seqdraw import api
 from seqdraw.cli import evaluate
 from seqdraw.cli.predict import main
 from seqdraw.data.images import Split
-from seqdraw.data.loaders import Loader
-from seqdraw.engine import assembly, features
+from seqdraw.engine import features
 from seqdraw.models import small_cnn
+from seqdraw.runs import legacy
+from seqdraw.runs.locating import read_data
+from seqdraw.runs.networks import build_model
+from seqdraw.tasks.loading import make_loader
+from seqdraw.tasks.runtime import Runtime
 from tests.running import TINY, only_run, planned, result_of, train
 
 COLOURS = {"2": "red", "10": "lime", "=sum(a1)": "blue", "NA": "yellow"}
@@ -104,8 +108,8 @@ def test_a_new_image_is_prepared_as_the_test_images_were(photos, tmp_path, held_
     arguments = [*TINY, "dataset.image_size=12"] if held_in_an_array else [*on(photos), "loss.k=2"]
     train(tmp_path, *arguments, "trainer.epochs=1")
     (config,) = planned(*arguments)
-    test = assembly.read_data(config).test
-    ((expected, _),) = Loader(test, assembly.pipeline(config, torch.device("cpu"))).batches([np.arange(1)])
+    test = read_data(config).test
+    ((expected, _),) = make_loader(config, test, Runtime(torch.device("cpu"))).batches([np.arange(1)])
     image = Image.fromarray(test.images[0]) if held_in_an_array else Image.open(test.images.path(0))
     torch.testing.assert_close(api.load(only_run(tmp_path)).preprocess(image.convert("RGBA")), expected[0])
 
@@ -122,18 +126,18 @@ def test_a_stored_config_cannot_choose_the_code_that_loads_it(classifier, tmp_pa
 def test_frozen_runs_share_one_embedding_and_predict_from_their_folder_alone(photos, tmp_path, monkeypatch):
     weights, embedded, embed = tmp_path / "weights.safetensors", [], features._embed
     safetensors.torch.save_file(small_cnn(3, width=4).state_dict(), weights)
-    monkeypatch.setattr(features, "_embed", lambda *given: embedded.append(1) or embed(*given))
+    monkeypatch.setattr(features, "_embed", lambda *given: embedded.append(len(given[1].split)) or embed(*given))
     arguments = [*on(photos), f"cache_dir={tmp_path / '.cache'}", f"model.weights={weights}", "model.frozen=true"]
     assert train(tmp_path, *arguments, "loss=wswr_exact", "loss.k=2", "loss.p_k=[0.5,0.5]", "model.head_width=8") == 0
     assert train(tmp_path / ".other", *arguments, "loss=triplet", "sampler.interval=3") == 0
-    assert len(embedded) == 2, "the training and the test images, once"
+    assert sum(embedded) == 80, "each image, once"
     safetensors.torch.save_file(small_cnn(3, width=4).state_dict(), weights)
-    assert train(tmp_path / ".other", *arguments, "loss=triplet", "trainer.epochs=1") == 0 and len(embedded) == 4
+    assert train(tmp_path / ".other", *arguments, "loss=triplet", "trainer.epochs=1") == 0 and sum(embedded) == 160
 
     folder = only_run(tmp_path)
     weights.unlink()
     shutil.rmtree(tmp_path / ".cache")
-    model, test = api.load(folder), assembly.read_data(planned(*on(photos), "loss.k=2")[0]).test
+    model, test = api.load(folder), read_data(planned(*on(photos), "loss.k=2")[0]).test
     images = torch.stack([model.preprocess(Image.open(path)) for path in test.images.locations()])
     assert model(images).argmax(1).tolist() == test.labels.tolist() and result_of(folder)["metrics"]["top1"] == 100
     evaluate.main([str(folder), "--export", "--no-score"])
@@ -143,7 +147,7 @@ def test_frozen_runs_share_one_embedding_and_predict_from_their_folder_alone(pho
 def test_a_head_is_standardised_on_the_training_images_alone():
     (config,) = planned("protocol=features")
     rows = np.random.default_rng(0).normal(3, 2, (50, 4)).astype(np.float32)
-    head = assembly.ingredients(config).model(10, Split(rows, np.zeros(50)))
+    head = build_model(config, 10, Split(rows, np.zeros(50)))
     np.testing.assert_allclose([head.mean, head.deviation], [rows.mean(0), rows.std(0, ddof=1)], rtol=1e-5)
 
 
@@ -161,9 +165,10 @@ def test_an_image_that_changes_and_keeps_its_size_makes_another_run(photos, tmp_
 
 def test_a_run_from_an_older_reading_keeps_its_split_and_its_class_order(photos, tmp_path, capsys):
     arguments = [*on(photos), "loss.k=2", "trainer.epochs=1"]
-    (older,) = assembly.read_data(planned(*arguments)[0]).earlier()
+    *_, older = legacy.earlier_data(planned(*arguments)[0], read_data)
     with pytest.MonkeyPatch.context() as as_released:
-        as_released.setattr("seqdraw.engine.locating.read_data", lambda config: older)
+        as_released.setattr("seqdraw.runs.locating.read_data", lambda config: older)
+        as_released.setattr("seqdraw.__version__", "0.1.0")
         train(tmp_path, *arguments)
     (only_run(tmp_path) / "model.json").unlink()
     assert train(tmp_path, *arguments) == 0 and "already finished" in capsys.readouterr().out

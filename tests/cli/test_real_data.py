@@ -7,13 +7,13 @@ import torch
 from PIL import Image
 from torchvision import transforms
 
+from seqdraw.data.disk.sources import unpacked
 from seqdraw.data.loaders import Loader, Pipeline
 from seqdraw.data.readers import read_cifar100, read_cub, read_imagenet
-from seqdraw.data.sources import unpacked
-from seqdraw.engine import assembly
-from seqdraw.tasks.runtime import Runtime
 from tests.data.trees import contents, other_imagenet_layout
-from tests.running import checkpoint_of, only_run, planned, result_of, train
+from tests.running import checkpoint_of, only_run, planned, result_of, task_of, train
+
+pytestmark = pytest.mark.integration
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +38,8 @@ def test_the_cub_sample_is_halved_and_called_partial(real_data, tmp_path, capsys
     assert (len(data.train) + len(data.test), data.train.labels.max(), data.test.labels.min()) == (2889, 24, 25)
     small = ["model=small_cnn", "model.width=2", "dataset.image_size=16", "dataset.max_classes=4", "trainer.epochs=1"]
     assert train(tmp_path / "runs", "dataset=cub", f"data_dir={real_data}", f"cache_dir={tmp_path}", *small) == 0
-    assert "not 5864 and 5924" in capsys.readouterr().err
+    printed = capsys.readouterr()
+    assert "has 5,864 training and 5,924 test images" in printed.out and "not the official one" in printed.err
 
 
 def test_the_imagenet_sample_is_the_same_in_every_layout_and_decodes_as_timm_would(imagenet, tmp_path):
@@ -59,7 +60,7 @@ def test_the_imagenet_sample_is_the_same_in_every_layout_and_decodes_as_timm_wou
 @pytest.mark.parametrize("classes", [40, pytest.param(1000, marks=pytest.mark.slow)])
 def test_pretrained_resnet50_scores_as_through_timms_pipeline(imagenet, classes):
     (config,) = planned("dataset=imagenet", f"data_dir={imagenet}", "model.weights=a1_in1k", "trainer.batch_size=20")
-    task = assembly.build_task(config, assembly.read_data(config), Runtime(torch.device("cpu")))
+    task = task_of(config)
     loader = task.evaluations[""]
     task.evaluations[""] = Loader(loader.split.take(np.arange(classes)), loader.pipeline)
     ours = task.evaluate()
@@ -71,7 +72,7 @@ def test_pretrained_resnet50_scores_as_through_timms_pipeline(imagenet, classes)
         hits = torch.cat([model(x).topk(5).indices == y[:, None] for x, y in torch.utils.data.DataLoader(images, 20)])
     peer = {"top1": 100 * hits[:, 0].sum().item() / classes, "top5": 100 * hits.sum().item() / classes}
     print(f"ours {ours}, timm {peer}")
-    assert ours == pytest.approx(peer, abs=1) and ours["top1"] > 70
+    assert {name: ours[name] for name in peer} == pytest.approx(peer, abs=1) and ours["top1"] > 70
 
 
 @pytest.mark.parametrize("loss", ["ce", "svm", "wswr loss.m=1000", "wswr_exact"])

@@ -13,7 +13,7 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext, RunMode
 
 from seqdraw.cluster import waiting
-from seqdraw.settings import config_dir
+from seqdraw.paths import config_dir
 from tests.cluster import toy
 from tests.running import ROOT
 

@@ -10,6 +10,8 @@ from tests.cluster.sweeping import await_event, in_background, let_go, outcomes
 from tests.cluster.toy import events, story
 from tests.running import wait_for
 
+pytestmark = pytest.mark.integration
+
 PRESET = "hydra/launcher=slurm_v100"
 
 

@@ -6,8 +6,10 @@ import pytest
 
 from seqdraw.cluster import snapshot
 from seqdraw.errors import UserError
-from seqdraw.settings import config_dir
+from seqdraw.paths import config_dir
 from tests.running import ROOT, TINY, python, run_folders, train
+
+pytestmark = pytest.mark.integration
 
 PRESET = "hydra/launcher=slurm_v100"
 
@@ -140,7 +142,7 @@ def test_a_snapshot_keeps_the_code_and_configs_as_they_were(tmp_path, monkeypatc
     assert snapshot.snapshot(tmp_path) == folder
     (configs / "loss" / "wswr.yaml").write_text("edited: [")
     assert snapshot.snapshot(tmp_path) != folder
-    code = "from seqdraw.settings import config_dir as at; print((at() / 'loss/wswr.yaml').read_text(), at())"
+    code = "from seqdraw.paths import config_dir as at; print((at() / 'loss/wswr.yaml').read_text(), at())"
     printed = python(code, PYTHONPATH=str(folder))
     assert "m: 100" in printed and str(folder) in printed
     assert (folder / "hydra_plugins" / "seqdraw_launchers.py").is_file()

@@ -17,6 +17,8 @@ from tests.cluster.sweeping import await_event, in_background, let_go, outcomes
 from tests.cluster.toy import events, story
 from tests.running import TINY, result_of, run_folders, train, wait_for
 
+pytestmark = pytest.mark.integration
+
 LOCAL = "hydra/launcher=local_gpus"
 
 

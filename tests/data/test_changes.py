@@ -3,9 +3,10 @@ import shutil
 import numpy as np
 import pytest
 
-from seqdraw.data import changes, decode, listing
-from seqdraw.data.changes import checksum
+from seqdraw.data import decode
 from seqdraw.data.decode import refuse_missing, without_broken
+from seqdraw.data.disk import changes, listing
+from seqdraw.data.disk.changes import checksum
 from seqdraw.data.readers import read_folder, read_imagenet
 from seqdraw.errors import UserError
 from tests.data import trees
@@ -35,9 +36,9 @@ def test_a_skipped_file_is_named_and_comes_back_once_mended(tmp_path, cache):
 
 def test_an_earlier_reading_loses_the_same_broken_files_without_decoding_again(tmp_path, cache, monkeypatch):
     (trees.class_tree(tmp_path, "ab", 10) / "a" / "3.jpg").write_bytes(b"junk")
-    data = without_broken(read_folder(tmp_path, cache), cache)
+    without_broken(read_folder(tmp_path, cache), cache)
     monkeypatch.setattr(decode, "_readable", None)
-    (earlier,) = data.earlier()
+    *_, earlier = trees.as_read_before(tmp_path, cache, "dataset.skip_broken=true")
     assert (earlier.skipped, len(earlier.train) + len(earlier.test)) == (1, 19)
 
 

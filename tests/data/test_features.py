@@ -5,8 +5,8 @@ import pytest
 import torch
 from sklearn.decomposition import PCA
 
-from seqdraw.data import feature_store
-from seqdraw.data.feature_store import FeatureStore
+from seqdraw.data.disk import feature_store
+from seqdraw.data.disk.feature_store import FeatureStore
 from seqdraw.data.on_device import Jitter, RandomAffine
 from seqdraw.models.head import Head
 

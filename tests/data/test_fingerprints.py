@@ -53,11 +53,11 @@ def test_a_fingerprint_is_the_released_one(tmp_path, name):
     reader, make, released = UNCHANGED[name]
     data = read(reader, make, tmp_path)
     assert data.fingerprint == released and len(data.class_names) == data.num_classes
-    assert data.earlier is None or not list(data.earlier())
 
 
 @pytest.mark.parametrize("name", CHANGED)
 def test_a_folder_that_is_read_otherwise_now_offers_the_released_reading(tmp_path, name):
     reader, make, released = CHANGED[name]
     data = read(reader, make, tmp_path)
-    assert [reading.fingerprint for reading in data.earlier()] == [released] != [data.fingerprint]
+    *_, first = trees.as_read_before(tmp_path / "data", tmp_path / "cache")
+    assert first.fingerprint == released != data.fingerprint

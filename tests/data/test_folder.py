@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from seqdraw.data.disk.listing import find_images
+from seqdraw.data.hold_out import halve_classes, hold_out_by_key
 from seqdraw.data.images import Split
-from seqdraw.data.listing import find_images
-from seqdraw.data.names import in_order
 from seqdraw.data.readers import read_folder
-from seqdraw.data.splits import class_disjoint, hold_out_by_key
+from seqdraw.data.readers.own.names import in_order
 from seqdraw.errors import UserError
 from tests.data import trees
 from tests.data.trees import classes_by_path, write_image
@@ -72,7 +72,6 @@ def test_splits_in_doubt_are_refused_and_the_named_keys_settle_them(tmp_path, ca
     data = read_folder(tmp_path, cache, **keys)
     assert folders_of(data, "train", tmp_path) == {f"{folder}/{name}": name for folder in train for name in "ab"}
     assert folders_of(data, "test", tmp_path) == {f"{test}/{name}": name for name in "ab"}
-    assert not list(data.earlier())
 
 
 @pytest.mark.parametrize(
@@ -119,8 +118,8 @@ def test_every_file_is_read_or_counted_in_a_note(tmp_path, cache):
     trees.add_clutter(tmp_path)
     data = read_folder(tmp_path, cache)
     counts = [int(count) for count in re.findall(r"^Left out (\d+)", data.summary(), re.MULTILINE)]
-    assert len(data.train) + len(data.test) + sum(counts) == files
-    assert all(words in data.summary() for words in ("7 .heic files", "4 images in val/", "dataset.test=val"))
+    assert len(data.train) + len(data.validation) + len(data.test) + sum(counts) == files
+    assert all(words in data.summary() for words in ("7 .heic files", "Validation: 4 images"))
 
 
 def test_a_folder_of_only_heic_photos_says_why_nothing_was_found(tmp_path, cache):
@@ -144,7 +143,10 @@ def test_tiny_imagenet_tests_on_its_annotated_validation_images(tmp_path, cache)
     )
     data = read_folder(tmp_path, cache)
     assert classes_by_path(data, "test", tmp_path) == {"val/images/0.jpg": "n03", "val/images/1.jpg": "n01"}
-    assert [np.unique(half.labels).tolist() for half in class_disjoint(data)] == [[0, 1], [2, 3]]
+    assert [np.unique(half.labels).tolist() for half in halve_classes(data.train.join(data.test))[:2]] == [
+        [0, 1],
+        [2, 3],
+    ]
     for resaved in ("1.jpg n01 0 0 9 9\n0.jpg n03 0 0 9 9", '"1.jpg";"n01"\r\n"0.jpg";"n03"'):
         annotations.write_text(resaved)
         assert trees.contents(read_folder(tmp_path, cache)) == trees.contents(data)
@@ -185,7 +187,9 @@ def test_a_hold_out_by_key_loses_no_image_and_leaves_every_class_one_to_train_on
     labels, keys = np.array([label for label, _ in images]), np.array([key for _, key in images], np.uint64)
     train, test = hold_out_by_key(Split(np.arange(len(labels)), labels), keys, 0.2)
     assert sorted([*train.images, *test.images]) == list(range(len(labels)))
-    assert set(train.labels) == set(labels) and bool(len(test)) == (len(labels) > len(set(labels)))
+    assert set(train.labels) == set(labels) and not set(keys[train.images]) & set(keys[test.images])
+    if len(set(keys)) == len(keys):
+        assert bool(len(test)) == (len(labels) > len(set(labels)))
 
 
 def test_images_to_predict_come_in_order_once_each_with_the_rest_counted(tmp_path):

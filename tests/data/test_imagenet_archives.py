@@ -3,7 +3,7 @@ import tarfile
 
 import pytest
 
-from seqdraw.data import archives
+from seqdraw.data.disk import archives
 from seqdraw.data.readers import read_imagenet
 from seqdraw.errors import UserError
 from tests.data import trees

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import chisquare
 
-from seqdraw.data import splits
+from seqdraw.data import hold_out
 from seqdraw.data.batching import BalancedBatches, in_batches
 from seqdraw.data.images import Split
 from seqdraw.data.noise import noisy_labels
@@ -21,7 +21,7 @@ def labels_of(sizes):
 @given(SIZES, SHARES, SHARES)
 def test_subsets_are_balanced_and_nested(sizes, one, other):
     labels = labels_of(sizes)
-    small, large = (splits.balanced_subset(labels, share, 0) for share in sorted((one, other)))
+    small, large = (hold_out.balanced_subset(labels, share, 0) for share in sorted((one, other)))
     assert set(small) <= set(large)
     assert (abs(np.bincount(labels[large]) - np.maximum(max(one, other) * np.array(sizes), 1)) <= 0.5 + 1e-6).all()
 
@@ -29,10 +29,10 @@ def test_subsets_are_balanced_and_nested(sizes, one, other):
 @given(SIZES, st.floats(0.01, 0.9))
 def test_a_hold_out_divides_the_images_and_leaves_pairs(sizes, share):
     whole = Split(np.arange(sum(sizes)), labels_of(sizes))
-    rest, held = splits.hold_out_images(whole, share, 0, "validation", minimum=2)
+    rest, held = hold_out.hold_out_images(whole, share, 0, "validation", minimum=2)
     assert sorted([*rest.images, *held.images]) == whole.images.tolist()
     assert np.bincount(rest.labels).min() >= 2 and 1 not in np.bincount(held.labels)
-    rest, held = splits.hold_out_classes(whole, share, 0)
+    rest, held = hold_out.hold_out_classes(whole, share, 0)
     assert len(rest) + len(held) == len(whole) and not set(rest.labels) & set(held.labels)
 
 

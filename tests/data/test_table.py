@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from seqdraw.data.decode import refuse_missing, without_broken
 from seqdraw.data.readers import read_folder, read_table
-from seqdraw.data.spreadsheet import read_sheet
+from seqdraw.data.readers.own.spreadsheet import read_sheet
 from seqdraw.errors import UserError
 from tests.data import trees
 from tests.data.trees import classes_by_path, contents
@@ -142,11 +142,11 @@ def test_a_broken_table_is_refused_in_one_line(read, content, message):
     assert "\n" not in str(refusal.value)
 
 
-def test_val_tests_alone_and_is_set_aside_beside_test(read):
+def test_val_tests_alone_and_validates_beside_test(read):
     assert contents(read(PLAIN.replace(",test", ",val"))) == contents(read(PLAIN))
     both = PLAIN.replace("NA,test", "NA,val")
     data = read(both)
-    assert (len(data.train), len(data.test)) == (8, 3) and "1 row marked 'val'. dataset.test=val" in data.summary()
+    assert (len(data.train), len(data.validation), len(data.test)) == (8, 1, 3)
     assert len(read(both, test="val").test) == 1 and len(read(both, train=["train", "val"]).train) == 9
     assert len(read(both, train="[train, 'val']").train) == 9
 

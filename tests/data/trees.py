@@ -131,3 +131,13 @@ def resave(path, style):
 
 
 STYLES = ["crlf", "bom", "utf16", "tabs", "blank"]
+
+
+def as_read_before(root, cache, *overrides):
+    """Each way in which an older release read a folder, the first release's last."""
+    from seqdraw.runs import legacy
+    from seqdraw.runs.locating import read_data
+    from tests.running import planned
+
+    (config,) = planned("dataset=folder", f"data_dir={root}", f"cache_dir={cache}", *overrides)
+    return list(legacy.earlier_data(config, read_data))

@@ -3,14 +3,14 @@ import json
 import pytest
 import torch
 
-from seqdraw.cli.composer import composer_for
-from seqdraw.devicecheck import agreement, hours
+from seqdraw.config.composer import composer_for
+from seqdraw.devicecheck import agreement, choices, hours
 from seqdraw.devicecheck.command import main
 from seqdraw.losses import SmoothTopKSVMLoss
+from seqdraw.paths import config_dir
 from seqdraw.samplers import SemihardSampler
-from seqdraw.settings import config_dir
 from seqdraw.tasks.runtime import Runtime
-from tests.running import TINY, train
+from tests.running import TINY, planned, train
 
 
 @pytest.fixture(scope="module")
@@ -24,6 +24,7 @@ def checks(composer):
     return dict(agreement.checks(composer, Runtime(torch.device("cpu"))))
 
 
+@pytest.mark.integration
 def test_every_loss_sampler_kernel_and_precision_passes_here(composer, checks):
     named = {word.rstrip(",") for name in checks for word in name.split()}
     assert {*composer.options("loss"), *composer.options("sampler"), "numba", "fp16"} - named == {"none"}
@@ -60,11 +61,15 @@ def test_the_command_writes_its_json_and_a_dry_run_then_shows_hours(tmp_path, mo
     monkeypatch.setenv("SEQDRAW_CACHE", str(tmp_path / "cache"))
     monkeypatch.setitem(hours.SIZES, "demo", hours.Size(3000, 100))
     monkeypatch.setattr(agreement, "checks", lambda *_: [("good", checks["loss ce, k=5"]), ("bad", lambda: 1 / 0)])
+    monkeypatch.setattr(choices, "alternatives", lambda _: [{"loss.backend": "torch"}])
+    monkeypatch.setattr(choices, "steps_a_second", lambda _, point, *rest: 2 + len(point))
     with pytest.raises(SystemExit, match="1"):
         main(["--json", str(tmp_path / "out.json"), "--config-dir", str(tmp_path), "--experiments", "tiny"])
-    assert "FAILED bad: ZeroDivisionError" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "FAILED bad: ZeroDivisionError" in printed and "so type: loss.backend=torch" in printed
     written, timed = (json.loads((tmp_path / name).read_text()) for name in ("out.json", "cache/timings.json"))
     (seconds,) = timed["seconds"].values()
+    assert written.pop("choices") == {"the defaults": 2, "loss.backend=torch": 3}
     assert written == {
         "device": timed["device"],
         "checks": {"good": True, "bad": False},
@@ -78,3 +83,41 @@ def test_the_command_writes_its_json_and_a_dry_run_then_shows_hours(tmp_path, mo
     printed = capsys.readouterr().out
     assert printed.count("20 of 20 steps left, 0.50 hours") == 2
     assert f"About 1.0 hours on {timed['device']} for the 2 runs that were timed." in printed
+
+
+def test_the_fp32_check_fails_if_fp32_steps_are_coarse(checks, monkeypatch):
+    convolve = torch.nn.Conv2d.forward
+
+    def coarse(layer, maps):
+        outputs = convolve(layer, maps)
+        return outputs if outputs.dtype == torch.float64 else outputs + (outputs.round() - outputs).detach()
+
+    assert checks["precision fp32"]() is None
+    monkeypatch.setattr(torch.nn.Conv2d, "forward", coarse)
+    assert "three steps gave" in checks["precision fp32"]()
+
+
+def test_a_timed_step_has_the_runs_frozen_batch_norm():
+    (config,) = planned("dataset=cub", "model=resnet18", "dataset.image_size=32", "trainer.batch_size=8")
+    model = hours.stand_in_trainer(config, Runtime(torch.device("cpu"))).model.train()
+    assert not any(layer.training for layer in model.modules() if isinstance(layer, torch.nn.BatchNorm2d))
+
+
+def test_only_a_loss_whose_graph_failed_is_timed_without_one(monkeypatch):
+    monkeypatch.setattr(hours.Stopwatch, "_timed", lambda _, config, steps, warm_up, graph: graph)
+    stopwatch = hours.Stopwatch(Runtime(torch.device("cuda", 0)), "a GPU", graphed_losses=["ce"])
+    assert [stopwatch.seconds(config) for config in planned("loss=ce,svm")] == [True, False]
+
+
+def test_each_choice_is_timed_as_it_would_run(composer, monkeypatch):
+    seen, gpu = [], Runtime(torch.device("cuda", 0), "bf16")
+    monkeypatch.setattr("seqdraw.engine.hardware.device_name", lambda _: "a GPU")
+
+    def timed(stopwatch, config, steps, warm_up, graph):
+        seen.append((stopwatch.runtime.precision, stopwatch.runtime.compile, graph, config.loss["backend"]))
+        return 1
+
+    monkeypatch.setattr(hours.Stopwatch, "_timed", timed)
+    for point in choices.alternatives(gpu):
+        choices.steps_a_second(composer, point, gpu, ["wswr"])
+    assert seen == [("fp16", False, True, "auto"), ("bf16", True, False, "auto"), ("bf16", False, True, "triton")]

@@ -1,6 +1,6 @@
 import pytest
 
-from seqdraw.engine.loop import Trainer
+from seqdraw.engine.trainer import Trainer
 
 
 @pytest.fixture

@@ -8,11 +8,13 @@ import psutil
 import pytest
 import torch
 
-from seqdraw.engine import ranks
+from seqdraw.engine import distributed
 from seqdraw.errors import UserError
 from seqdraw.tasks.runtime import Runtime
 from tests.engine import two_ranks
 from tests.running import TINY, checkpoint_of, history_of, only_run, result_of, start, train, wait_for
+
+pytestmark = pytest.mark.integration
 
 TORCHRUN = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
 TORCHRUN += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
@@ -53,9 +55,9 @@ def test_retrieval_refuses_several_devices(tmp_path, monkeypatch, capsys):
 def test_only_srun_makes_slurm_tasks_ranks(monkeypatch):
     for name, value in {"SLURM_PROCID": "5", "SLURM_LOCALID": "1", "SLURM_NTASKS": "8"}.items():
         monkeypatch.setenv(name, value)
-    assert ranks.place() == (0, 0, 1)
+    assert distributed.place() == (0, 0, 1)
     monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "8")
-    assert ranks.place() == (5, 1, 8)
+    assert distributed.place() == (5, 1, 8)
 
 
 @pytest.mark.parametrize(("task", "world_size"), [("unknown", 1), ("a shell", 1), ("this", 4), ("a wrapper", 4)])
@@ -67,7 +69,7 @@ def test_a_command_typed_in_the_shell_of_srun_trains_alone(monkeypatch, task, wo
     with subprocess.Popen(["sleep", "60"], stdin=terminal[1] if task == "a shell" else subprocess.PIPE) as process:
         if task != "unknown":
             monkeypatch.setenv("SLURM_TASK_PID", str(os.getpid() if task == "this" else process.pid))
-        place = ranks.place()
+        place = distributed.place()
         process.kill()
     for descriptor in terminal:
         os.close(descriptor)
@@ -85,10 +87,10 @@ def test_nodes_that_cannot_reach_each_other_are_told_to_name_the_interface(monke
     monkeypatch.delenv("GLOO_SOCKET_IFNAME", raising=False)
     monkeypatch.setattr(socket, "gethostbyname", lambda name: address)
     monkeypatch.setattr(torch.distributed, "init_process_group", refuse)
-    monkeypatch.setattr(ranks.log, "error", lambda text, *values: said.append(text % values))
+    monkeypatch.setattr(distributed.log, "error", lambda text, *values: said.append(text % values))
     said = []
     with pytest.raises(UserError, match=r"^.*Connection refused.*GLOO_SOCKET_IFNAME.*$"):
-        ranks.join(torch.device("cpu"))
+        distributed.join(torch.device("cpu"))
     assert ["loopback" in line and "GLOO_SOCKET_IFNAME" in line for line in said] == [True] * warnings
 
 
@@ -126,5 +128,5 @@ def test_a_rank_with_peers_aborts_unless_a_launcher_will(monkeypatch, joined, la
         monkeypatch.setenv("SEQDRAW_LAUNCHED", "1")
     monkeypatch.setattr(torch.distributed, "is_initialized", lambda: joined)
     monkeypatch.setattr(os, "_exit", (statuses := []).append)
-    ranks.abort_if_joined()
+    distributed.abort_if_joined()
     assert statuses == [1] * (joined and not launched)

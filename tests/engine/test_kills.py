@@ -12,6 +12,8 @@ import pytest
 from tests.data.trees import class_tree
 from tests.running import TINY, assert_same_ending, history_of, only_run, run_folders, start, train, wait_for
 
+pytestmark = pytest.mark.integration
+
 
 @pytest.mark.parametrize(
     "recipe", [["loss=wswr"], ["loss=triplet", "sampler=asr_ppo", "sampler.interval=3"]], ids=" ".join

@@ -9,10 +9,11 @@ import pytest
 import torch
 import yaml
 
+import seqdraw
 from seqdraw.data.loaders import Loader
-from seqdraw.engine import provenance
-from seqdraw.engine.run_folder import RunFolder
-from seqdraw.engine.tracking import Tracker
+from seqdraw.runs import provenance
+from seqdraw.runs.folder import RunFolder
+from seqdraw.runs.tracking import Tracker
 from seqdraw.tasks.classification import Classification
 from tests.data.trees import Trap
 from tests.running import (
@@ -52,7 +53,7 @@ def test_a_run_learns_and_leaves_its_files(tmp_path, capsys):
         "custom",
         True,
     )
-    assert list(result["metrics"]) == ["top1", "top2", "top5"] and result["metrics"]["top2"] > 50
+    assert list(result["metrics"])[:3] == ["top1", "top2", "top5"] and result["metrics"]["top2"] > 50
     assert result["steps_per_second"] > 0 and result["provenance"]["versions"]["torch"]
     assert [(line["epoch"], "top1" in line) for line in history_of(folder)] == [
         (e, e in (2, 4, 5)) for e in range(1, 6)
@@ -81,7 +82,7 @@ def test_the_same_command_prints_the_result_and_other_code_gets_a_warning(tmp_pa
     printed = capsys.readouterr()
     assert "already finished" in printed.out and "top5" in printed.out and not printed.err
 
-    monkeypatch.setattr(provenance, "source_digest", lambda: "edited")
+    monkeypatch.setattr(provenance, "code_digest", lambda targets: "edited")
     train(tmp_path, *TINY)
     assert "rerun=true" in capsys.readouterr().err
     assert (folder / "checkpoint.pt").stat().st_mtime_ns == written
@@ -116,7 +117,8 @@ def test_an_earlier_handler_is_called_after_the_checkpoint(tmp_path, at_step):
 
 def test_the_timer_saves_inside_an_epoch_and_a_failed_run_is_tried_again(tmp_path, at_step, capsys):
     at_step(4, lambda trainer: 1 / 0)
-    assert train(tmp_path, *TINY, "trainer.checkpoint_minutes=0") == 1
+    with pytest.raises(ZeroDivisionError):
+        train(tmp_path, *TINY, "trainer.checkpoint_minutes=0")
     folder = only_run(tmp_path)
     assert (result_of(folder)["status"], checkpoint_of(folder)["progress"]["step"]) == ("failed", 3)
     assert train(tmp_path, *TINY) == 0
@@ -282,8 +284,11 @@ def test_early_stopping_ends_with_the_weights_and_scores_of_the_best_epoch(tmp_p
 def test_an_unfinished_run_of_an_older_default_is_pointed_out(tmp_path, at_step, capsys):
     at_step(3, send(signal.SIGUSR2))
     train(tmp_path, *TINY, "loss=triplet", "sampler.ppo=replay")
-    train(tmp_path, *TINY, "loss=triplet")
-    assert "add sampler.ppo=replay" in capsys.readouterr().out
+    record = only_run(tmp_path) / "run.json"
+    record.write_text(record.read_text().replace(f'"seqdraw": "{seqdraw.__version__}"', '"seqdraw": "0.1.0"'))
+    for command in (["dry_run=true"], []):
+        train(tmp_path, *TINY, "loss=triplet", *command)
+        assert "add sampler.ppo=replay" in capsys.readouterr().err
 
 
 def test_the_result_is_on_disk_before_wandb_is_asked_to_finish(tmp_path, monkeypatch):

@@ -6,15 +6,18 @@ import pytest
 import torch
 import yaml
 
-from seqdraw.engine import hardware, identity
-from seqdraw.engine.components import build
+from seqdraw.config.instantiate import instantiate
+from seqdraw.engine import hardware
 from seqdraw.errors import UserError
+from seqdraw.runs import legacy
+from seqdraw.runs.name import identity, run_name
+from seqdraw.tasks.runtime import Runtime
 from tests.running import ROOT, planned
 
 
 def name_of(*overrides):
     (config,) = planned(*overrides)
-    return identity.run_name(identity.identity(config, "data"))
+    return run_name(identity(config, "data"))
 
 
 def test_released_runs_keep_their_names():
@@ -24,9 +27,7 @@ def test_released_runs_keep_their_names():
 
 def test_a_later_setting_stays_out_of_the_name_while_it_has_the_old_value(monkeypatch):
     before = name_of()
-    monkeypatch.setattr(
-        identity, "IMPLIED_BY_OLDER_RUNS", identity.IMPLIED_BY_OLDER_RUNS | {"optimizer.nesterov": False}
-    )
+    monkeypatch.setitem(legacy.IMPLIED_BY_OLDER_RUNS, "optimizer.nesterov", False)
     assert name_of("+optimizer.nesterov=false") == before != name_of("+optimizer.nesterov=true")
 
 
@@ -52,7 +53,7 @@ def test_a_tag_is_text_and_cannot_leave_the_folder():
 
 def multiplier_of(total_steps, *overrides):
     optimizer = torch.optim.SGD([torch.zeros(1)], lr=1.0)
-    return build("schedule", planned(*overrides)[0].schedule, optimizer, total_steps=total_steps).lr_lambdas[0]
+    return instantiate("schedule", planned(*overrides)[0].schedule, optimizer, total_steps=total_steps).lr_lambdas[0]
 
 
 def test_the_cosine_schedule_is_torchs_after_its_warm_up():
@@ -114,5 +115,14 @@ def test_threads_and_workers_follow_the_allocation(monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: 128)
     monkeypatch.setattr(torch, "set_num_threads", (asked := []).append)
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "4")
-    hardware.prepare(torch.device("cpu"))
+    hardware.prepare(Runtime(torch.device("cpu")))
     assert asked == [4] and hardware.default_workers(torch.device("cuda")) == 4
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "48")
+    assert hardware.default_workers(torch.device("cuda")) == 48
+
+
+def test_fp32_on_a_gpu_means_no_tf32(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "set_device", lambda device: None)
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=True):
+        hardware.prepare(Runtime(torch.device("cuda", 0)))
+        assert not torch.backends.cudnn.allow_tf32

@@ -15,11 +15,13 @@ import pytest
 import wandb
 from wandb.proto.wandb_internal_pb2 import Record
 
-from seqdraw.engine import tracking
-from seqdraw.engine.schema import WandbConfig
-from seqdraw.engine.tracking import Tracker, resolve_mode
+from seqdraw.config.schema import WandbConfig
+from seqdraw.runs import tracking
+from seqdraw.runs.tracking import Tracker, resolve_mode
 from tests.engine.wandb_server import KEY, WandbServer
 from tests.running import TINY, only_run, result_of, run_folders, train
+
+pytestmark = pytest.mark.integration
 
 
 @pytest.fixture(autouse=True)
@@ -217,8 +219,8 @@ def test_a_failed_online_start_leaves_an_offline_run(server, tmp_path, monkeypat
 
 GOES_SILENT = """
 from pathlib import Path
-from seqdraw.engine.schema import WandbConfig
-from seqdraw.engine.tracking import Tracker
+from seqdraw.config.schema import WandbConfig
+from seqdraw.runs.tracking import Tracker
 options = WandbConfig(mode="auto", project=None, entity=None, group=None, name=None, tags=[])
 tracker = Tracker()
 tracker.start(options, Path(), "ours", {}, [])

@@ -7,34 +7,36 @@ import numpy as np
 import torch
 from torch import nn
 
-from seqdraw.data.loaders import Loader, Pipeline
 from seqdraw.data.readers import read_demo
-from seqdraw.engine import ranks
+from seqdraw.data.splits import Splits
+from seqdraw.engine import distributed
 from seqdraw.losses import ExactWSWRLoss
 from seqdraw.tasks.classification import Classification
 from seqdraw.tasks.runtime import Runtime
 
+sys.path.insert(0, str(Path(__file__).parents[2]))
+from tests.running import planned
+
 
 def gradients_and_accuracy(runtime):
     """Batches of 7, 7 and 3 images, so that shares are uneven and one is a single image; 333 test images."""
+    (config,), data = planned("dataset=demo", "loss.k=30", "trainer.batch_size=7"), read_demo(Path(), Path())
     torch.manual_seed(0)
-    data, pipeline = read_demo(Path(), Path()), Pipeline(32, [0.5] * 3, [0.25] * 3)
     model = nn.Sequential(nn.Conv2d(3, 4, 8, 8), nn.ReLU(), nn.Flatten(), nn.Linear(64, 100))
-    train, test = (
-        Loader(data.train.take(np.arange(17) * 100), pipeline),
-        Loader(data.test.take(np.arange(333)), pipeline),
-    )
-    task = Classification(model, ExactWSWRLoss(), train, {"": test}, 7, [1, 30, 100], 0, runtime)
+    splits = Splits(data.train.take(np.arange(17) * 100), None, data.test.take(np.arange(333)), 100)
+    task = Classification(config)
+    task.ks = [1, 30, 100]
+    task.setup(splits, model, ExactWSWRLoss(), runtime)
     gradients = []
     for batch in task.batches(1, 0):
         model.zero_grad()
         task.loss(batch).backward()
         gradients.append([parameter.grad.clone() for parameter in model.parameters()])
-    return gradients, task.evaluate()
+    return gradients, {name: score for name, score in task.evaluate().items() if "top" in name}
 
 
 if __name__ == "__main__":
-    ranks.join(torch.device("cpu"))
-    rank, _, world_size = ranks.place()
+    distributed.join(torch.device("cpu"))
+    rank, _, world_size = distributed.place()
     outcome = gradients_and_accuracy(Runtime(torch.device("cpu"), rank=rank, world_size=world_size))
     torch.save(outcome, f"{sys.argv[1]}/{rank}.pt")

@@ -8,6 +8,8 @@ import torch
 
 from tests.running import python
 
+pytestmark = pytest.mark.integration
+
 triton = pytest.importorskip("triton")
 
 INTERPRETED = """

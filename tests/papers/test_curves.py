@@ -1,6 +1,6 @@
 import pytest
 
-from seqdraw.papers.asr.curves import deepest_dip, early_dip, peak_epoch
+from seqdraw.report.statistics import deepest_dip, early_dip, peak_epoch
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,8 @@ from functools import cache
 
 import pytest
 
-from seqdraw.engine.identity import settings
-from seqdraw.papers import follows_a_paper
+from seqdraw.runs.completion import follows_a_paper
+from seqdraw.runs.name import settings
 from tests.running import planned, python
 
 
@@ -74,4 +74,4 @@ def test_a_users_own_method_in_the_locked_recipe_is_the_papers():
 
 
 def test_it_needs_neither_torch_nor_hydra():
-    assert python("import sys, seqdraw.papers; print({'torch', 'hydra'} & set(sys.modules))") == "set()\n"
+    assert python("import sys, seqdraw.papers.recipes; print({'torch', 'hydra'} & set(sys.modules))") == "set()\n"

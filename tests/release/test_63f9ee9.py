@@ -6,6 +6,7 @@ The archive also has its feature cache, and in first_release/ a run of 9302e3d o
 import csv
 import importlib
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -14,7 +15,7 @@ import pytest
 
 from seqdraw import api
 from seqdraw.cli import evaluate, predict, report
-from seqdraw.engine.identity import identity, run_name
+from seqdraw.runs.name import identity, run_name
 from tests.release.test_format1 import ROUNDING, losses
 from tests.running import only_run, planned, result_of, train
 
@@ -72,9 +73,18 @@ def test_a_seeded_run_gives_the_same_losses(stored, command):
     assert losses(only_run("runs")) == pytest.approx(RECORDED["losses"][command], rel=ROUNDING)
 
 
+def reaching(run, out_dir, capsys):
+    """The run's command, with whatever a dry run says to add where a correction has made that another run."""
+    command = [*BASE, *RECORDED["runs"][run].split()]
+    assert train(out_dir, *command, "dry_run=true") == 0
+    advice = re.search(r"This is a new run. To reach .* add (.*)\.$", capsys.readouterr().err, re.MULTILINE)
+    assert bool(advice) == ("loss=ce_robust" in command), "only a tuned loss's rate was corrected"
+    return [*command, *advice[1].split()] if advice else command
+
+
 @pytest.mark.parametrize("run", RECORDED["runs"])
 def test_a_stopped_run_resumes_and_ends_like_the_finished_one(stored, run, capsys):
-    assert train(f"{run}_stopped", *BASE, *RECORDED["runs"][run].split()) == 0
+    assert train(f"{run}_stopped", *reaching(run, f"{run}_stopped", capsys)) == 0
     assert "Resuming at step" in capsys.readouterr().out
     resumed, finished = (only_run(f"{run}_{state}") for state in ("stopped", "finished"))
     assert losses(resumed) == pytest.approx(losses(finished), rel=ROUNDING)
@@ -84,7 +94,7 @@ def test_a_stopped_run_resumes_and_ends_like_the_finished_one(stored, run, capsy
 @pytest.mark.parametrize("run", RECORDED["runs"])
 def test_a_finished_run_is_found_and_scored_and_predicts_as_it_did(stored, run, capsys):
     folder = only_run(f"{run}_finished")
-    assert train(folder.parent, *BASE, *RECORDED["runs"][run].split()) == 0
+    assert train(folder.parent, *reaching(run, folder.parent, capsys)) == 0
     assert "already finished" in capsys.readouterr().out
     evaluate.main([str(folder), "--precision=fp32", "--device=cpu", "--json", "scores.json"])
     scores, recorded = json.loads(Path("scores.json").read_text()), result_of(folder)["metrics"]

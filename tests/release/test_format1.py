@@ -11,7 +11,7 @@ from PIL import Image
 
 from seqdraw import api
 from seqdraw.cli import evaluate, report
-from seqdraw.engine.identity import identity, run_name
+from seqdraw.runs.name import identity, run_name
 from tests.running import checkpoint_of, history_of, only_run, planned, result_of, train
 
 HERE = Path(__file__).parent

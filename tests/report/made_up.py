@@ -5,7 +5,7 @@ from functools import cache
 
 import yaml
 
-from seqdraw.engine.identity import identity, run_name
+from seqdraw.runs.name import identity, run_name
 from tests.running import planned
 
 STRETCH = {"source_digest": "a", "hardware": "V100", "threads": None, "devices": 1, "precision": "fp16"}

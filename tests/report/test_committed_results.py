@@ -10,10 +10,10 @@ from omegaconf import OmegaConf
 
 from scripts.refresh_docs import BLOCK, refresh
 from seqdraw.errors import UserError
-from seqdraw.papers.methods import scalar
 from seqdraw.papers.recipes import locked_method
 from seqdraw.report.build import Report, draw_pictures
-from seqdraw.report.groups import recipe_of
+from seqdraw.report.groups import trial_of
+from seqdraw.report.methods import scalar
 from seqdraw.report.paired import paired_difference
 from tests.report.made_up import make_seeds, pivots
 from tests.running import ROOT
@@ -58,12 +58,11 @@ def test_a_tuned_loss_ships_with_its_best_trial(built, loss):
     trials = defaultdict(list)
     for run in built.runs:
         if run.settings["loss.name"] == loss and run.protocol == "features" and "val_top1" in run.metrics:
-            own = tuple(pair for pair in recipe_of(run) if pair[0].startswith(("loss.", "optimizer.lr")))
+            own = tuple(pair for pair in trial_of(run) if pair[0].startswith(("loss.", "optimizer.lr")))
             trials[own] += [run.metrics["val_top1"], run.metrics["val_top5"]]
-    if not trials:
-        pytest.skip("results/ has no trials of it")
+    assert len(trials) == 16
     best = dict(max(trials, key=lambda own: fmean(trials[own])))
-    assert best == {key: scalar(built.options["loss", loss][key]) for key in best}
+    assert best == {key: scalar(built.options.settings_of("loss", loss)[key]) for key in best}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -79,7 +78,7 @@ def test_every_loose_spread_and_interval_on_a_page_comes_from_them(built, page):
     means = {figure.split()[0] for figure in quoted}
     scores = defaultdict(lambda: defaultdict(dict))  # by metric and problem, recipe and seed
     for run in built.runs:
-        problem, recipe = (run.protocol, run.settings["dataset.name"], run.settings["noise.rate"]), recipe_of(run)
+        problem, recipe = (run.protocol, run.settings["dataset.name"], run.settings["noise.rate"]), trial_of(run)
         for metric, score in run.metrics.items():
             scores[metric, problem][recipe][run.settings["seed"]] = score
     measured = {one.found.partition(" (")[0] for verdict in built.verdicts for one in verdict.ran}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from seqdraw.papers.methods import read_options
+from seqdraw.report.options import Options
 from tests.report.made_up import cell, make_run, make_seeds, pivots
 
 BASE = [40, 60, 80]
@@ -63,7 +63,7 @@ def test_trials_are_ranked_by_their_mean_over_metrics_and_levels(tmp_path, repor
         ("ce_robust (temperature=2, optimizer.lr=0.1) [ours]", "47.50"),
         ("ce_robust (temperature=4, optimizer.lr=0.3) [ours]", "missing"),
     ]
-    assert not pivots(built, "wswr_mixing") and "optimizer.lr" in read_options()["loss", "ce_robust"]
+    assert not pivots(built, "wswr_mixing") and "optimizer.lr" in Options().settings_of("loss", "ce_robust")
 
 
 def test_the_policys_trials_meet_both_controls_and_stay_out_of_the_tests(tmp_path, report):

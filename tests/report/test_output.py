@@ -6,8 +6,8 @@ from html.parser import HTMLParser
 import pytest
 
 from seqdraw.cli.report import main
-from seqdraw.engine import tracking
 from seqdraw.report.build import write_report
+from seqdraw.runs import tracking
 from tests.engine.test_tracking import as_dict, of_kind
 from tests.engine.wandb_server import KEY, WandbServer
 from tests.report.made_up import make_run, make_seeds
@@ -87,6 +87,7 @@ def test_a_wrong_folder_is_refused(tmp_path, capsys, folder, message):
     assert message in capsys.readouterr().err and not list(tmp_path.iterdir())
 
 
+@pytest.mark.integration
 def test_publishing_logs_the_page_the_tables_and_the_plots(tmp_path, monkeypatch, capsys):
     monkeypatch.delenv("WANDB_MODE")
     monkeypatch.setenv("WANDB_PROJECT", "theirs")
@@ -100,6 +101,7 @@ def test_publishing_logs_the_page_the_tables_and_the_plots(tmp_path, monkeypatch
     assert f"wandb sync {run}" in capsys.readouterr().out
 
 
+@pytest.mark.integration
 def test_a_server_that_never_answers_ends_publishing_with_a_message(tmp_path, monkeypatch, capsys, no_plots):
     monkeypatch.delenv("WANDB_MODE")
     for limit in ("SERVER_SECONDS", "CLOSE_SECONDS"):

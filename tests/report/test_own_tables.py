@@ -139,7 +139,7 @@ def test_one_file_adds_a_table_and_a_claim(tmp_path, report, is_global):
         "method\tnoise.rate\ttop1\nce\t.5\t48.7\n".encode("utf-16"),
     ],
 )
-def test_printed_figures_lie_beside_the_file_however_they_were_saved(tmp_path, report, figures):
+def test_printed_scores_lie_beside_the_file_however_they_were_saved(tmp_path, report, figures):
     make_seeds(tmp_path, "loss=ce noise=0.5", [50])
     (pivot,) = pivots(report(config_dirs=experiment(tmp_path, MINE, figures)), "mine")
     assert [cell(pivot, noise, "ce").paper_text for noise in ("0", "0.5")] == ["", "paper 48.7, this repo +1.3"]
@@ -183,7 +183,7 @@ def test_a_wrong_file_is_refused_with_its_name_and_the_fix(tmp_path, capsys, old
         (b"Table 1\nmethod,top1\n", "no header"),
     ],
 )
-def test_wrong_printed_figures_are_refused(tmp_path, capsys, figures, message):
+def test_wrong_printed_scores_are_refused(tmp_path, capsys, figures, message):
     make_seeds(tmp_path, "loss=ce", [1])
     with pytest.raises(SystemExit):
         main([str(tmp_path), "--config-dir", str(*experiment(tmp_path, MINE, figures))])

@@ -3,9 +3,10 @@ import shutil
 
 import pytest
 
-from seqdraw.papers.methods import Namer, read_options
-from seqdraw.papers.printed import printed_figures
+from seqdraw.papers.printed import printed_scores
 from seqdraw.papers.recipes import is_ours, locked_method
+from seqdraw.report.methods import Namer
+from seqdraw.report.options import Options
 from seqdraw.report.runs import read_runs
 from tests.report.made_up import cell, make_run, make_seeds, pivots
 from tests.running import ROOT
@@ -64,7 +65,7 @@ def test_each_option_at_its_defaults_is_the_published_method(tmp_path, group):
     assert all(locked_method(group, name, None) or is_ours(name) for name in names), (
         "Lock it in a recipe.yaml of seqdraw/papers."
     )
-    methods = [Namer("method", read_options())(run.settings) for run in read_runs(tmp_path)[0]]
+    methods = [Namer("method", Options())(run.settings) for run in read_runs(tmp_path)[0]]
     assert len(methods) == len(names) + 1 and not [method for method in methods if "(" in method]
 
 
@@ -96,7 +97,7 @@ def test_speeds_compare_only_on_like_hardware(tmp_path, report):
 
 
 def test_misprints_are_corrected_and_marked(tmp_path, report):
-    figures = printed_figures(ROOT / "configs/experiment/asr_table3.yaml")
+    figures = printed_scores(ROOT / "configs/experiment/asr_table3.yaml")
     found = {(*one.settings.values(), one.metric): (one.value, one.misprint) for one in figures}
     assert [found["sop", ASR, f"recall@{k}"] for k in (10, 100)] == [(87.37, "0.9447"), (94.47, "0.8737")]
     assert found["cars", "asr_reinforce + triplet", "recall@1"] == (71.45, "0.0.7145")

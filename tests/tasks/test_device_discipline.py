@@ -8,17 +8,18 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from seqdraw.engine import assembly
-from seqdraw.engine.loop import Trainer
+from seqdraw.engine.train import build_trainer
 from seqdraw.losses.wswr.exact import portable
 from seqdraw.losses.wswr.sampled.loss import estimate
 from seqdraw.tasks.runtime import Runtime
-from tests.running import TINY, planned, train
+from tests.running import TINY, planned, task_of, train
 
 META = torch.device("meta")
 RECIPES = [
     *([f"loss={name}"] for name in ("ce", "svm", "bitonic", "neuralsort", "softsort", "wswr", "wswr_exact")),
-    ["loss=wswr_mixed"],
+    *([f"loss={name}"] for name in ("wswr_mixed", "gce", "sce", "elr", "logit_adjusted", "noised_topk")),
+    ["loss=wswr", "trainer.ema=0.9"],
+    ["loss=triplet", "sampler=semihard", "trainer.ema=0.9", "augment=affine"],
     ["loss=wswr_robust", "loss.label_smoothing=0.1"],
     ["loss=triplet", "sampler=asr_ppo"],
     ["loss=margin", "sampler=distance"],
@@ -39,8 +40,7 @@ class OnlyOnTheDevice(TorchDispatchMode):
 
 def trainer_on(runtime, *overrides):
     (config,) = planned(*TINY, *overrides)
-    task = assembly.build_task(config, assembly.read_data(config), runtime)
-    return Trainer(config, task, assembly.build_optimization(config, task, runtime), runtime, folder=None)
+    return build_trainer(config, task_of(config, runtime), runtime)
 
 
 @pytest.mark.parametrize(
@@ -80,7 +80,8 @@ def two_steps(trainer):
     return trainer.task.parts["model"].state_dict()
 
 
-@pytest.mark.parametrize("recipe", [["loss=wswr"], ["loss=margin"]], ids=" ".join)
+@pytest.mark.integration
+@pytest.mark.parametrize("recipe", [["loss=wswr"], ["loss=margin"], ["loss=elr"]], ids=" ".join)
 def test_compiling_takes_model_and_loss_whole(recipe, monkeypatch):
     torch.compiler.reset()
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="aot_eager"))
@@ -88,6 +89,7 @@ def test_compiling_takes_model_and_loss_whole(recipe, monkeypatch):
     torch.testing.assert_close(compiled, eager)
 
 
+@pytest.mark.integration
 def test_a_compiled_sweep_outlasts_the_limit_on_recompiling(tmp_path, monkeypatch):
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="eager"))
     small = [*TINY, "trainer.epochs=1", "dataset.fraction=0.1", "trainer.compile=true"]

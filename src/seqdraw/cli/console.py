@@ -26,6 +26,11 @@ def start_logging() -> None:
     log.setLevel(logging.INFO)
 
 
+def wants_tracebacks() -> bool:
+    """Even for an error that names its fix."""
+    return os.environ.get("HYDRA_FULL_ERROR") == "1"
+
+
 @contextmanager
 def command() -> Iterator[None]:
     start_logging()
@@ -34,6 +39,8 @@ def command() -> Iterator[None]:
     except BrokenPipeError:  # Piped into `head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (UserError, OSError) as error:
+        if wants_tracebacks():
+            raise
         log.error("%s", error)
         raise SystemExit(2) from None
     except KeyboardInterrupt:

@@ -1,17 +1,20 @@
 """`scripts/evaluate.py` and `seqdraw-evaluate`: score a finished run again, and export its weights."""
 
 import argparse
-import json
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-import safetensors.torch
-
 from seqdraw.cli.console import command, format_metrics, log
-from seqdraw.engine import assembly
-from seqdraw.engine.stored import StoredRun
-from seqdraw.files import atomic_write, write_json, writing
+from seqdraw.engine import hardware
+from seqdraw.engine.totals import finite
+from seqdraw.engine.train import build_task
+from seqdraw.files import DiskError, write_json
+from seqdraw.runs.description import class_names
+from seqdraw.runs.export import export
+from seqdraw.runs.locating import split_data
+from seqdraw.runs.stored import StoredRun
 from seqdraw.tasks.runtime import PRECISIONS
 
 
@@ -24,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         nargs="?",
         const=True,
         metavar="FILE",
-        help="write safetensors (default: RUN/model.safetensors)",
+        help="write a .safetensors or .onnx file (default: RUN/model.safetensors)",
     )
     parser.add_argument("--no-score", action="store_true", help="only export, which needs no data")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the scores to this file too")
@@ -39,29 +42,39 @@ def main(argv: Sequence[str] | None = None) -> None:
 def _evaluate(arguments: argparse.Namespace) -> None:
     run = StoredRun(arguments.run, arguments.config_dir, arguments.data_dir)
     if arguments.export:
-        _export(run, run.folder.path / "model.safetensors" if arguments.export is True else arguments.export)
+        path = run.folder.path / "model.safetensors" if arguments.export is True else arguments.export.expanduser()
+        export(run, path)
+        log.info("Wrote %s", path)
     if arguments.no_score:
         return
-    config = run.config("dataset", "model", "loss", "sampler", "task", "augment")
+    config = run.config("dataset", "model", "loss", "sampler", "task", "augment", "noise", "metrics")
     config = replace(config, trainer=replace(config.trainer, device=arguments.device, precision=arguments.precision))
-    task = assembly.build_task(config, run.data(), assembly.start_runtime(config))
-    for name, part in task.parts.items():
-        part.load_state_dict(run.checkpoint[name])
+    data, is_same = run.data()
+    if not is_same:
+        log.warning("This is not the data that the run used, so scores and class names may differ.")
+    runtime = hardware.choose_runtime(config)
+    hardware.prepare(runtime)
+    with closing(build_task(config, data, split_data(config, data), runtime)) as task:
+        task.parts["model"].load_state_dict(run.weights)
+        for name, part in task.parts.items():
+            if is_same or name != "loss":  # A loss may hold something for each image that it trained on.
+                part.load_state_dict(run.checkpoint[name])
+        metrics = finite(task.evaluate())
+        if is_same and task.outputs:
+            _add_missing_files(run, task.files(class_names(data, task.outputs[0])))
     label = " (synthetic data)" if run.result["synthetic"] else ""
-    metrics, recorded = task.evaluate(), run.result["metrics"]
-    log.info("now%s:      %s\nrecorded%s: %s", label, format_metrics(metrics), label, format_metrics(recorded))
+    recorded = format_metrics(run.result["metrics"])
+    log.info("now%s:      %s\nrecorded%s: %s", label, format_metrics(metrics), label, recorded)
     if arguments.json:
         write_json(arguments.json, metrics, "--json")
 
 
-def _export(run: StoredRun, path: Path) -> None:
-    """The weights, with `model.json` as their metadata if the run has one."""
-    description = run.folder.read("model.json")
-    weights = run.model().network.state_dict() if run.is_frozen else run.weights
-    metadata = {"format": "pt", "run": run.folder.path.resolve().name}
-    metadata |= {"seqdraw": json.dumps(description)} if description else {}
-    with writing(path, "--export"):
-        path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_write(path, "--export") as file:
-        file.write(safetensors.torch.save({name: tensor.contiguous() for name, tensor in weights.items()}, metadata))
-    log.info("Wrote %s", path)
+def _add_missing_files(run: StoredRun, files: dict[str, bytes]) -> None:
+    """Such as the validation scores that short lists need, which version 0.1 did not store."""
+    for name, content in files.items():
+        if not (run.folder.path / name).exists():
+            try:
+                run.folder.write_bytes(name, content)
+                log.info("Added %s", run.folder.path / name)
+            except DiskError:
+                log.warning("Cannot add %s to the run's folder, which is full or read-only.", name)

@@ -1,50 +1,126 @@
-"""`scripts/predict.py` and `seqdraw-predict`: classify or embed new images with a finished run."""
+"""`scripts/predict.py` and `seqdraw-predict`: classify, embed or search new images with a finished run."""
 
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
+from typing import BinaryIO
 
+import torch
+
+from seqdraw.cli import prediction_tables as tables
 from seqdraw.cli.console import command, log
-from seqdraw.data.listing import find_images
+from seqdraw.data.disk.listing import find_images
 from seqdraw.data.phrases import counted, some
 from seqdraw.engine import hardware
-from seqdraw.engine.prediction import predict
-from seqdraw.engine.stored import StoredRun
 from seqdraw.errors import UserError, check_count
+from seqdraw.files import atomic_write, writing
+from seqdraw.runs import gallery
+from seqdraw.runs.image_files import ImageReader
+from seqdraw.runs.stored import StoredRun
+from seqdraw.runs.trained import TrainedModel
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     """Exits with 1 if an image could not be read, after writing the others."""
-    parser = argparse.ArgumentParser(description="Classify or embed new images with a finished run.")
-    parser.add_argument("run", type=Path, help="the run's folder")
-    parser.add_argument("images", type=Path, nargs="+", help="files, or folders to search")
-    parser.add_argument("--to", type=Path, metavar="FILE", help="default: predictions.csv, or embeddings.npz")
-    parser.add_argument("--top", type=int, default=5, help="classes for each image (default: 5)")
-    parser.add_argument("--batch-size", type=int, default=64)
-    parser.add_argument("--device", default="auto")
-    parser.add_argument("--data-dir", help="for a run that stores no class names: where its data is now")
-    parser.add_argument("--config-dir", type=Path, help="your own options, if the run's model is one")
+    parser = argparse.ArgumentParser(description="Classify, embed or search new images with a finished run.")
+    add = parser.add_argument
+    add("run", type=Path, help="the run's folder")
+    add("images", type=Path, nargs="+", help="files, or folders to search")
+    add("--to", type=Path, metavar="FILE", help="default: predictions.csv, embeddings.npz or matches.csv")
+    add("--top", type=int, help="classes or matches for each image (default: 5)")
+    add("--coverage", type=float, metavar="SHARE", help="write short lists that hold the true class this often")
+    add("--gallery", type=Path, metavar="IMAGES_OR_NPZ", help="find each image's nearest among these")
+    add("--sheet", type=Path, metavar="PNG", help="with --gallery: draw the first queries and their matches")
+    add("--batch-size", type=int, default=64)
+    add("--device", default="auto")
+    add("--data-dir", help="for a run that stores no class names: where its data is now")
+    add("--config-dir", type=Path, help="your own options, if the run's model is one")
     with command():
-        if unreadable := _predict(parser.parse_intermixed_args(argv)):
+        unreadable = _predict(_checked(parser.parse_intermixed_args(argv)))
+        if unreadable:
             log.error("Left out %s that cannot be read: %s.", counted(len(unreadable), "file"), some(unreadable, 10))
             raise SystemExit(1)
 
 
-def _predict(arguments: argparse.Namespace) -> list[str]:
-    check_count("--top", arguments.top)
+def _checked(arguments: argparse.Namespace) -> argparse.Namespace:
+    runs = [path for path in arguments.images if (path / "run.json").exists() and (path / "config.yaml").exists()]
+    if runs:
+        listed = "".join(f"\n  {path}" for path in [arguments.run, *runs])
+        raise UserError(f"The command names {1 + len(runs)} runs. Name one of them:{listed}")
+    if arguments.coverage is not None and (arguments.top is not None or arguments.gallery):
+        raise UserError("--coverage sizes each list for itself. Drop --top and --gallery.")
+    if arguments.sheet and not (arguments.gallery and arguments.sheet.suffix.lower() == ".png"):
+        raise UserError("--sheet draws a search. Add --gallery, and end the sheet's name in .png.")
+    arguments.top = 5 if arguments.top is None else arguments.top
+    check_count("--top", arguments.top, maximum=gallery.MOST_MATCHES if arguments.gallery else None)
     check_count("--batch-size", arguments.batch_size, maximum=4096)
-    model = StoredRun(arguments.run, arguments.config_dir, arguments.data_dir).model()
-    default, kind = (
-        (Path("predictions.csv"), "A classifier") if model.classes else (Path("embeddings.npz"), "An embedder")
-    )
-    target = (arguments.to or default).expanduser()
-    if target.suffix.lower() != default.suffix:
-        raise UserError(f"{kind} writes a {default.suffix} file. Use --to {target.with_suffix(default.suffix)}.")
+    return arguments
+
+
+def _predict(arguments: argparse.Namespace) -> list[str]:
+    """Returns the files that could not be read."""
+    run = StoredRun(arguments.run, arguments.config_dir, arguments.data_dir)
+    model, device = run.model(), hardware.choose_device(arguments.device)
+    log.info("Model: %s", run.folder.path)
+    if arguments.coverage is not None:
+        model.threshold(arguments.coverage)  # Refuses it before any image is read.
+        _warn_of_a_weak_promise(run)
+    target = _target(arguments, model)
     files, notes = find_images(arguments.images)
     for note in notes:
         log.warning("%s", note)
     paths = [str(file) for file in files]
-    device = hardware.choose_device(arguments.device)
-    unreadable = predict(model, paths, target, device, arguments.batch_size, arguments.top)
-    log.info("Wrote %s for %s.", target, counted(len(paths) - len(unreadable), "image"))
-    return unreadable
+    reader = ImageReader(model.to(device).preprocess, device, arguments.batch_size, hardware.default_workers(device))
+    with writing(target, "--to"):
+        target.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_write(target, "--to") as file:
+        if arguments.gallery:
+            _search(file, model, reader, paths, arguments)
+        elif arguments.coverage is not None:
+            tables.write_csv(file, tables.short_lists(model, reader.batches(paths), arguments.coverage))
+        elif model.classes:
+            tables.write_csv(file, tables.likeliest_classes(model, reader.batches(paths), arguments.top))
+        else:
+            gallery.save_embeddings(file, gallery.embedded(model, reader.batches(paths)), model.digest(), target.parent)
+    log.info("Wrote %s for %s.", target, counted(len(set(paths) - set(reader.unreadable)), "image"))
+    return list(dict.fromkeys(reader.unreadable))
+
+
+def _warn_of_a_weak_promise(run: StoredRun) -> None:
+    config = run.config()
+    if config.trainer.patience:
+        log.warning("This run was stopped on the images that size the lists, so they may cover a little less.")
+    if config.noise.rate and config.noise.validation:
+        log.warning("This run's validation labels are noisy, so the promise is about noisy labels.")
+
+
+def _target(arguments: argparse.Namespace, model: TrainedModel) -> Path:
+    if arguments.gallery:
+        default, kind = Path("matches.csv"), "A search"
+    elif model.classes:
+        default, kind = Path("predictions.csv"), "A classifier"
+    else:
+        default, kind = Path("embeddings.npz"), "An embedder"
+    target = (arguments.to or default).expanduser()
+    if target.suffix.lower() != default.suffix:
+        raise UserError(f"{kind} writes a {default.suffix} file. Use --to {target.with_suffix(default.suffix)}.")
+    return target
+
+
+def _search(
+    file: BinaryIO, model: TrainedModel, reader: ImageReader, paths: list[str], arguments: argparse.Namespace
+) -> None:
+    blocks = gallery.gallery_blocks(model, arguments.gallery, reader)
+    batches = list(gallery.embedded(model, reader.batches(paths)))
+    queries = [path for names, _ in batches for path in names]
+    matches = gallery.nearest_images(torch.cat([embeddings for _, embeddings in batches]), blocks, arguments.top)
+    tables.write_csv(file, tables.nearest_matches(queries, matches))
+    if arguments.sheet:
+        from seqdraw.runs.contact_sheet import contact_sheet  # matplotlib is slow to import.
+
+        sheet = arguments.sheet.expanduser()
+        with writing(sheet, "--sheet"):
+            sheet.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_write(sheet, "--sheet") as picture:
+            contact_sheet(queries, matches).savefig(picture, format="png", dpi=110)
+        log.info("Drew %s", sheet)

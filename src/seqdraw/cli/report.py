@@ -3,15 +3,17 @@
 import argparse
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from seqdraw.cli.console import command, log
 from seqdraw.errors import UserError
-from seqdraw.papers.experiments import Experiment, Table
 from seqdraw.report.build import Report, write_report
+from seqdraw.report.experiments import Experiment, Plot, Table
 from seqdraw.report.publish import publish
 from seqdraw.report.runs import read_runs
+from seqdraw.report.selection import conditions_of, selected
 from seqdraw.report.stored import pack
 
 
@@ -22,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             return _pack(arguments)
         if arguments.no_speeds:
             raise UserError("--no-speeds belongs to --pack. Add --pack FILE.")
-        report = Report(arguments.out_dir, arguments.config_dir, _own_table(arguments))
+        report = Report(arguments.out_dir, arguments.config_dir, _own_table(arguments), conditions_of(arguments.where))
         folder = (
             arguments.to or (arguments.out_dir.parent if arguments.out_dir.is_file() else arguments.out_dir) / "report"
         )
@@ -45,10 +47,11 @@ def _parser() -> argparse.ArgumentParser:
     add("out_dir", type=path, nargs="?", default="runs", help="the folder of runs (default: runs)")
     add("--to", type=path, metavar="FOLDER", help="where to write (default: OUT_DIR/report)")
     add("--config-dir", type=path, action="append", default=[], metavar="FOLDER", help="your own experiments")
+    add("--where", action="append", default=[], metavar="KEY=A,B", help="use only the runs with one of these values")
     add("--wandb", action="store_true", help="publish the report to W&B too")
     add("--wandb-project", metavar="NAME", help="default: WANDB_PROJECT, or seqdraw")
     add("--wandb-entity", metavar="NAME")
-    add = parser.add_argument_group("a table of your own, written as pivot.csv, .md and .tex").add_argument
+    add = parser.add_argument_group("a table of your own, written as pivot.csv, .md and .tex, with a plot").add_argument
     add("--rows", metavar="KEY", help="settings, with commas between (default: method)")
     add("--columns", metavar="KEY", help="likewise (default: metric)")
     add("--metric", metavar="NAME", help="metrics, with commas between")
@@ -68,7 +71,9 @@ def _own_table(arguments: argparse.Namespace) -> Experiment | None:
     if not arguments.metric:
         raise UserError("A table needs a metric. Add one, such as --metric top1.")
     table = Table(title="Your table", baseline=arguments.baseline or [], select=arguments.select or "", **lists)
-    return Experiment("pivot", table, "Your table")
+    # Along the setting that is likeliest to be a number.
+    along = sorted(table.axes, key=lambda axis: axis == "method" or axis.endswith((".name", ".kind")))
+    return Experiment("pivot", replace(table, plot=Plot(along[0]) if along else None), "Your table")
 
 
 def _summarise(report: Report) -> None:
@@ -79,18 +84,22 @@ def _summarise(report: Report) -> None:
         if not number or verdicts[number - 1].claim != verdict.claim:
             log.info("%s (%s)", verdict.claim.text, verdict.claim.source)
         log.info("  %-22s  %s", verdict.words, ": ".join(filter(None, [verdict.scope, verdict.weakest])))
+        if verdict.caveat:
+            log.info("  %-22s  (%s)", "", verdict.caveat)
     if count := len(report.verdicts) - len(verdicts):
         log.info("Claims with no runs to compare, so not enough evidence: %d.", count)
     if count := len(report.in_no_table):
         log.info("Runs in no table: %d. The page says why, and runs.csv has them all.", count)
     if report.own_table and len(titles := [group.title for group in report.sections[0].groups]) > 1:
         log.info(
-            "Your table comes in %d parts, as its runs differ in other settings: %s.", len(titles), "; ".join(titles)
+            "Your table comes in %d parts, as its runs differ in other settings: %s. --where picks one.",
+            len(titles),
+            "; ".join(titles),
         )
 
 
 def _pack(arguments: argparse.Namespace) -> None:
-    runs = read_runs(arguments.out_dir)[0]
+    runs = selected(read_runs(arguments.out_dir)[0], conditions_of(arguments.where))
     ended = [run.stored for run in runs if run.status in ("finished", "diverged")]
     total = pack(ended, arguments.pack, speeds=not arguments.no_speeds)
     log.info("Packed %d runs; %s now holds %d.", len(ended), arguments.pack, total)
@@ -99,7 +108,7 @@ def _pack(arguments: argparse.Namespace) -> None:
 
 
 def _publish(report: Report, files: list[Path], arguments: argparse.Namespace) -> None:
-    from seqdraw.engine import tracking
+    from seqdraw.runs import tracking
 
     if (mode := tracking.resolve_mode("auto")) == "disabled":
         raise UserError("WANDB_MODE=disabled forbids --wandb. Unset it.")

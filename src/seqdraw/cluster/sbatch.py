@@ -9,7 +9,7 @@ from typing import Any
 import submitit
 
 from seqdraw.errors import UserError, check_count
-from seqdraw.settings import PACKAGE
+from seqdraw.paths import PACKAGE
 
 _NOT_FOR_SBATCH = ("_target_", "submitit_folder", "max_num_timeout", "runs_per_gpu")
 _FOR_ANY_CLUSTER = (

@@ -13,7 +13,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from seqdraw.errors import UserError
 from seqdraw.files import read_text
-from seqdraw.settings import PACKAGE
+from seqdraw.paths import PACKAGE
 
 SITE_FILE = Path("slurm/local.yaml")
 

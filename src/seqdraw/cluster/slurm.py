@@ -19,6 +19,7 @@ from submitit.core.utils import FailedJobError, FailedSubmissionError
 
 from seqdraw.cluster import sbatch, waiting
 from seqdraw.cluster.child import Call, Outcome, RunLost
+from seqdraw.cluster.gpus import warn_of_taking_turns
 from seqdraw.cluster.pack import Pack, outcome_of, save_and_go_on
 from seqdraw.cluster.site_file import SITE_FILE
 from seqdraw.cluster.sweep import Sweep
@@ -45,6 +46,8 @@ def launch(
         for number, config in configs.items()
     ]
     size = settings["runs_per_gpu"]
+    if size > 1 and "mps" not in str([settings["setup"], settings["gres"], settings["additional_parameters"]]).lower():
+        warn_of_taking_turns(size)
     packs = [Pack(dict(calls[at : at + size]), settings["signal_delay_s"]) for at in range(0, len(calls), size)]
     try:
         with redirect_stderr(io.StringIO()):  # submitit prints sbatch's complaint, and raises it too.

@@ -4,9 +4,9 @@ import hashlib
 import shutil
 from pathlib import Path
 
-from seqdraw.data.cache import cached_folder
-from seqdraw.engine.provenance import COMMIT_FILE, commit
-from seqdraw.settings import PACKAGE, config_dir
+from seqdraw.data.disk.cache import cached_folder
+from seqdraw.paths import PACKAGE, config_dir
+from seqdraw.runs.provenance import COMMIT_FILE, commit
 
 
 def snapshot(out_dir: Path) -> Path:

@@ -24,19 +24,12 @@ from hydra_plugins.hydra_joblib_launcher.joblib_launcher import JoblibLauncher
 from omegaconf import DictConfig
 
 from seqdraw.cluster.child import Call, Child, Outcome, RunLost
+from seqdraw.cluster.gpus import has_mps, visible_gpus, warn_of_taking_turns
 from seqdraw.cluster.sweep import Sweep
 from seqdraw.engine.signals import STOPPING, DeferredSignals, Stopped
 from seqdraw.locks import lock
 
 log = logging.getLogger(__name__)
-
-
-def visible_gpus() -> list[str]:
-    """As CUDA_VISIBLE_DEVICES names them: by number or by UUID."""
-    import torch  # Not at the top, because joblib's workers import this module.
-
-    count, named = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
-    return [name.strip() for name in named.split(",")][:count] if named else [str(index) for index in range(count)]
 
 
 def launch(sweep: Sweep, runs_per_gpu: int, job_overrides: Sequence[Sequence[str]], first: int) -> Sequence[JobReturn]:
@@ -50,6 +43,8 @@ def launch(sweep: Sweep, runs_per_gpu: int, job_overrides: Sequence[Sequence[str
         log.info(
             "Runs: %d. GPUs: %s, with up to %d at a time on each.", len(job_overrides), ",".join(gpus), runs_per_gpu
         )
+        if runs_per_gpu > 1 and not has_mps():
+            warn_of_taking_turns(runs_per_gpu)
     else:
         log.warning("torch sees no GPU, so the runs share the CPU, %d at a time (runs_per_gpu).", runs_per_gpu)
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from seqdraw.data.cache import cached_arrays
-from seqdraw.data.changes import stamp
+from seqdraw.data.disk.cache import cached_arrays
+from seqdraw.data.disk.changes import stamp
 from seqdraw.data.images import Array, ImageData, ImageFiles, Split
 from seqdraw.data.phrases import counted, some
 from seqdraw.errors import UserError
@@ -126,7 +126,7 @@ def _turned_upright(image: Image.Image) -> Image.Image:
 
 def refuse_missing(data: ImageData) -> None:
     """Fail before training, not hours into it, for the faults that the index already shows."""
-    for files in (data.train.images, data.test.images):
+    for files in (part.images for part in data.parts):
         if isinstance(files, ImageFiles) and len(missing := np.flatnonzero(files.sizes <= 0)):
             others = f", like {len(missing) - 1} more" if len(missing) > 1 else ""
             raise UserError(f"The image {files.path(missing[0])} is missing or empty{others}. {_HOW_TO_SKIP}")
@@ -134,32 +134,15 @@ def refuse_missing(data: ImageData) -> None:
 
 def without_broken(data: ImageData, cache_dir: Path, threads: int | None = None) -> ImageData:
     """Decodes every file, once until one changes, so that batches keep their size in training."""
-    return _without_broken(data, cache_dir, threads, {})
-
-
-def _without_broken(data: ImageData, cache_dir: Path, threads: int | None, known: dict[str, bool]) -> ImageData:
-    """`known` says which files decode. An earlier reading has the same files, so it need not try them again."""
-    splits, broken = [], []
-    for split in (data.train, data.test):
-        paths = split.images.locations() if isinstance(split.images, ImageFiles) else []
-        if untried := [path for path in paths if path not in known]:
-            known.update(zip(untried, _readable(untried, cache_dir, threads).tolist(), strict=True))
-        broken += [path for path in paths if not known[path]]
-        splits.append(split.take(np.flatnonzero([known[path] for path in paths])) if paths else split)
-    notes = [f"Left out {counted(len(broken), 'broken or missing image')}: {some(broken, 10)}."] if broken else []
-    readings = data.earlier
-
-    def earlier() -> Iterator[ImageData]:
-        return (_without_broken(reading, cache_dir, threads, known) for reading in (readings() if readings else ()))
-
-    return replace(
-        data,
-        train=splits[0],
-        test=splits[1],
-        skipped=data.skipped + len(broken),
-        notes=(*data.notes, *notes),
-        earlier=earlier if readings else None,
-    )
+    kept, broken = [], []
+    for part in data.parts:
+        paths = part.images.locations() if isinstance(part.images, ImageFiles) else []
+        kept.append(_readable(paths, cache_dir, threads) if paths else np.ones(len(part), bool))
+        broken += [paths[index] for index in np.flatnonzero(~kept[-1])]
+    if not broken:
+        return data
+    note = f"Left out {counted(len(broken), 'broken or missing image')}: {some(broken, 10)}."
+    return replace(data.only(np.concatenate(kept)), skipped=data.skipped + len(broken), notes=(*data.notes, note))
 
 
 def _readable(paths: list[str], cache_dir: Path, threads: int | None) -> Array:

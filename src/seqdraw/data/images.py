@@ -2,16 +2,14 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-
-from seqdraw.data.phrases import counted, some
 
 Array = NDArray[Any]
 _FINGERPRINTED_FILES = 64
@@ -60,6 +58,12 @@ class Split:
     def __len__(self) -> int:
         return len(self.labels)
 
+    @property
+    def numbers(self) -> Array:
+        """Of a split from `ImageData.numbered`."""
+        assert not isinstance(self.images, ImageFiles) and self.images.ndim == 1
+        return self.images
+
     def take(self, indices: Array) -> "Split":
         return Split(self.images[indices], self.labels[indices])
 
@@ -79,7 +83,11 @@ class Split:
 
 @dataclass(frozen=True)
 class ImageData:
-    """Readers list the images in an order that no layout changes."""
+    """Readers list the images in an order that no layout changes.
+
+    An image's number is its place among the training, the test and then the validation images. The arrays that
+    describe each image are in that order.
+    """
 
     train: Split
     test: Split
@@ -89,25 +97,54 @@ class ImageData:
     skipped: int = 0  # broken files that were left out
     class_names: tuple[str, ...] | None = None  # by label
     notes: tuple[str, ...] = ()  # what was left out and why, a line each
-    origins: tuple[str, str] | None = None  # where the training and the test images came from
-    # How version 0.1 read the same files, if otherwise. Only for runs that it began, which keep their data.
-    earlier: Callable[[], Iterable["ImageData"]] | None = field(default=None, repr=False, compare=False)
+    origins: tuple[str, ...] | None = None  # where the training, the test and any validation images came from
+    validation: Split | None = None
     altered: bool = False  # whether the images are not the official ones, though their counts may be
+    keeps_split: bool = False  # whether retrieval keeps this split too, though classes are on both sides of it
+    contents: Array | None = None  # a key for each image, which its copies share
+    groups: Array | None = None  # a key for each image, such as its patient's; no split that we make parts a group
+    is_query: Array | None = None  # for each image. With `is_gallery`, retrieval searches the one in the other
+    is_gallery: Array | None = None
+    # Gives each training image's place in the files that it was read from.
+    places_in_files: Callable[[], Array] | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def parts(self) -> list[Split]:
+        return [self.train, self.test] if self.validation is None else [self.train, self.test, self.validation]
+
+    def numbered(self) -> list[Split]:
+        """`parts`, with each image's number in its place."""
+        stops = np.cumsum([len(part) for part in self.parts])
+        return [
+            Split(np.arange(stop - len(part), stop), part.labels) for part, stop in zip(self.parts, stops, strict=True)
+        ]
+
+    def images(self, numbers: Array) -> Array | ImageFiles:
+        start = 0
+        for part in self.parts:
+            # Most splits lie within one part, and many are all of it: neither needs the parts joined.
+            if np.array_equal(numbers, np.arange(start, start + len(part))):
+                return part.images
+            if np.all((start <= numbers) & (numbers < start + len(part))):
+                return part.images[numbers - start]
+            start += len(part)
+        return reduce(Split.join, self.parts).images[numbers]
+
+    def only(self, kept: Array) -> "ImageData":
+        """Without the images for which `kept` is false."""
+        train, test, *validation = (
+            part.take(np.flatnonzero(kept[numbers.numbers]))
+            for part, numbers in zip(self.parts, self.numbered(), strict=True)
+        )
+        facts = {name: getattr(self, name) for name in ("contents", "groups", "is_query", "is_gallery")}
+        facts = {name: values[kept] for name, values in facts.items() if values is not None}
+        return replace(self, train=train, test=test, validation=validation[0] if validation else None, **facts)
 
     def summary(self) -> str:
-        """What was read, and what was left out."""
-        lines = []
-        origins = [f", from {origin}" for origin in self.origins] if self.origins else ["", ""]
-        for title, split, origin in zip(("Train", "Test"), (self.train, self.test), origins, strict=True):
-            sizes = np.unique(split.labels, return_counts=True)[1]
-            each = " to ".join(f"{size:,}" for size in sorted({sizes.min(), sizes.max()})) if len(sizes) else "0"
-            classes = counted(len(sizes), "class", "classes")
-            lines.append(f"{title}: {counted(len(split), 'image')} of {classes} ({each} each){origin}")
-        if self.class_names:
-            lines.append(f"Classes: {some(self.class_names, 12)}")
-        if self.official_sizes and self.official_sizes != (len(self.train), len(self.test)):
-            lines.append("The official data set has {:,} training and {:,} test images.".format(*self.official_sizes))
-        return "\n".join([*lines, *self.notes])
+        """What was read, and what was left out. A run describes the splits that it uses."""
+        from seqdraw.data import splits, summary  # They import this module.
+
+        return summary.describe(self, splits.as_given(self))
 
     @property
     def partial(self) -> bool:
@@ -116,20 +153,25 @@ class ImageData:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A digest of the labels and pixels. Files count by their sizes, and a sample of them by content.
+        """Of the training and the test images. It names runs."""
+        return fingerprint_of(self.train, self.test)
 
-        It names runs. `seqdraw.data.changes.checksum` also tells apart files of equal size.
-        """
-        digest = hashlib.sha256()
-        for split in (self.train, self.test):
-            digest.update(split.labels.astype("<i8").tobytes())
-            if isinstance(split.images, ImageFiles):
-                digest.update(split.images.sizes.astype("<i8").tobytes())
-                for index in range(0, len(split), len(split) // _FINGERPRINTED_FILES + 1):
-                    digest.update(file_digest(split.images.path(index)))
-            else:
-                digest.update(np.ascontiguousarray(split.images).data)
-        return digest.hexdigest()[:16]
+
+def fingerprint_of(*splits: Split) -> str:
+    """A digest of the labels and pixels. Files count by their sizes, and a sample of them by content.
+
+    `seqdraw.data.disk.changes.checksum` also tells apart files of equal size.
+    """
+    digest = hashlib.sha256()
+    for split in splits:
+        digest.update(split.labels.astype("<i8").tobytes())
+        if isinstance(split.images, ImageFiles):
+            digest.update(split.images.sizes.astype("<i8").tobytes())
+            for index in range(0, len(split), len(split) // _FINGERPRINTED_FILES + 1):
+                digest.update(file_digest(split.images.path(index)))
+        else:
+            digest.update(np.ascontiguousarray(split.images).data)
+    return digest.hexdigest()[:16]
 
 
 def file_digest(path: Path | str) -> bytes:

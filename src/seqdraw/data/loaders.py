@@ -19,15 +19,21 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, get_worker_info
 
 from seqdraw.data.augment import centre_crop, crop_flip_rotate, random_resized_crop
+from seqdraw.data.batching import in_batches
 from seqdraw.data.decode import decode
 from seqdraw.data.images import Array, ImageFiles, Split
 from seqdraw.errors import UserError
 
 Batch = tuple[Tensor, Tensor]
 Batches = Generator[Batch, None, None]
+# A batch's indices, and its images' keys if they are to be augmented.
+_Request = tuple[Array, Array | None]
 KEY_BITS = 60
 # Files that would take more than this are decoded afresh each time.
 DECODED_BYTES = 2**31
+# With no activations to keep for a gradient, several training batches fit in the memory of one.
+_GPU_TEST_BATCHES = 4
+_FEATURES_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)
@@ -66,6 +72,15 @@ class Loader:
         self._labels = torch.from_numpy(split.labels).to(pipeline.device)
         in_memory = not isinstance(split.images, ImageFiles)
         self._resident = torch.from_numpy(split.images).to(pipeline.device) if in_memory else None
+        self._decoder: DataLoader[Any] | None = None
+        self._requests: list[_Request] = []
+
+    def close(self) -> None:
+        """Stops the workers, which otherwise stay for the next epoch."""
+        workers = getattr(self._decoder, "_iterator", None)
+        if workers is not None:
+            workers._shutdown_workers()
+        self._decoder = None
 
     @property
     def holds_features(self) -> bool:
@@ -75,8 +90,17 @@ class Loader:
     def is_on_device(self) -> bool:
         return self._resident is not None
 
+    def in_order(self, batch_size: int, indices: Array | None = None) -> Batches:
+        """All the images, or those of `indices`, as for testing. A GPU takes more than `batch_size` at a time."""
+        indices = np.arange(len(self.split)) if indices is None else indices
+        if self.holds_features:
+            batch_size = max(batch_size, _FEATURES_AT_ONCE)
+        elif self.pipeline.device.type == "cuda" and (self.is_on_device or self.keep_decoded):
+            batch_size *= _GPU_TEST_BATCHES
+        return self.batches(in_batches(indices, batch_size) if len(indices) else [])
+
     def batches(self, batches: Sequence[Array], keys: Sequence[Array] | None = None) -> Batches:
-        """Augmented if there are `keys`. Close the generator to stop its workers."""
+        """Augmented if there are `keys`. A loader of files serves one such call at a time."""
         with closing(self.inputs(batches, keys)) as inputs:
             yield from map(self.load, inputs)
 
@@ -88,6 +112,7 @@ class Loader:
         if self.keep_decoded and self._resident is None:
             everything = np.array_split(np.arange(len(self.split)), len(self.split) // 64 + 1)
             self._resident = torch.cat(list(self._decoded(everything, None)))
+            self.close()
         # One copy to the device for the whole epoch.
         sizes = [len(batch) for batch in batches]
         indices = torch.from_numpy(np.concatenate(batches)).to(device).split(sizes)
@@ -137,39 +162,36 @@ class Loader:
     def _decoded(self, batches: Sequence[Array], keys: Sequence[Array] | None) -> Generator[Tensor, None, None]:
         assert isinstance(self.split.images, ImageFiles)
         device = self.pipeline.device
-        loader = DataLoader(
-            _DecodedBatches(self.split.images, self.pipeline, batches, keys),
-            batch_size=None,
-            num_workers=min(self.pipeline.workers, len(batches)),
-            pin_memory=device.type == "cuda",
-            worker_init_fn=_leave_signals_to_the_trainer,
-            generator=torch.Generator(),  # Keeps it from drawing on the default one.
-        )
-        iterator = iter(loader)
-        try:
-            checked = map(_raise_if_failed, iterator)
-            yield from (_prefetched(checked, device) if device.type == "cuda" else (b.to(device) for b in checked))
-        finally:
-            if loader.num_workers:
-                iterator._shutdown_workers()  # type: ignore[attr-defined]
+        if self._decoder is None:
+            workers = min(self.pipeline.workers, len(self.split))
+            self._decoder = DataLoader(
+                _DecodedBatches(self.split.images, self.pipeline),
+                batch_size=None,
+                sampler=self._requests,
+                num_workers=workers,
+                persistent_workers=workers > 0,
+                pin_memory=device.type == "cuda",
+                worker_init_fn=_leave_signals_to_the_trainer,
+                generator=torch.Generator(),  # Keeps it from drawing on the default one.
+            )
+        self._requests[:] = zip(batches, [None] * len(batches) if keys is None else keys, strict=True)
+        checked = map(_raise_if_failed, self._decoder)
+        yield from _prefetched(checked, device) if device.type == "cuda" else (batch.to(device) for batch in checked)
 
 
 class _DecodedBatches(Dataset[Tensor | UserError]):
-    def __init__(self, files: ImageFiles, pipeline: Pipeline, batches: Sequence[Array], keys: Sequence[Array] | None):
-        self.files, self.pipeline, self.batches, self.keys = files, pipeline, batches, keys
+    def __init__(self, files: ImageFiles, pipeline: Pipeline) -> None:
+        self.files, self.pipeline = files, pipeline
 
-    def __len__(self) -> int:
-        return len(self.batches)
-
-    def __getitem__(self, step: int) -> Tensor | UserError:
-        size = self.pipeline.image_size
-        pixels = _empty_pixels(len(self.batches[step]), size, size, 3)
-        for row, index in enumerate(self.batches[step]):
+    def __getitem__(self, request: _Request) -> Tensor | UserError:
+        (indices, keys), size = request, self.pipeline.image_size
+        pixels = _empty_pixels(len(indices), size, size, 3)
+        for row, index in enumerate(indices):
             try:
                 image = decode(self.files.location(index), self.files.upright)
             except UserError as error:
                 return error  # Raised in a worker, it would arrive wrapped in a traceback.
-            pixels[row] = self._prepared(image, None if self.keys is None else int(self.keys[step][row]))
+            pixels[row] = self._prepared(image, None if keys is None else int(keys[row]))
         return pixels
 
     def _prepared(self, image: Image.Image, key: int | None) -> Tensor:

@@ -1,76 +1,183 @@
-"""Subsets and hold-outs. Their seed is not the run's, so every run sees the same images."""
+"""The one place that decides which images a run trains, validates and tests on.
+
+What a run prints, the counts that it stores and its loaders all come from the `Splits` made here.
+"""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import Protocol
 
 import numpy as np
 
-from seqdraw.data.images import Array, ImageData, Split
+from seqdraw.data import hold_out
+from seqdraw.data.hold_out import halve_classes as halve_classes
+from seqdraw.data.images import Array, ImageData, ImageFiles, Split
+from seqdraw.data.phrases import counted
 from seqdraw.errors import UserError
-from seqdraw.streams import stream
 
 
-def _shuffled_ranks(labels: Array, seed: int, purpose: str) -> tuple[Array, Array]:
-    """Each image's place in a fixed shuffle of its class, and the size of that class."""
-    order = np.lexsort((stream(seed, purpose).random_sample(len(labels)), labels))
-    sizes = np.bincount(labels)
-    ranks = np.empty(len(labels), np.int64)
-    ranks[order] = np.arange(len(labels)) - (sizes.cumsum() - sizes)[labels[order]]
-    return ranks, sizes[labels]
+class SplitOptions(Protocol):
+    """The `dataset` keys of the same names."""
+
+    fraction: float
+    max_classes: int | None
+    val_fraction: float
+    val_whole_classes: bool
+    unseen_classes: bool | None
+    split_seed: int
 
 
-def _rounded(values: Array) -> Array:
-    return np.floor(values + 0.5 + 1e-9)
+@dataclass(frozen=True)
+class Splits:
+    """Each part holds its images' numbers in the data set, until `with_images` puts the images in their place."""
+
+    train: Split
+    validation: Split | None
+    test: Split
+    classes: int  # above every training label
+    origins: dict[str, str] = field(default_factory=dict)  # where each part came from
+    notes: tuple[str, ...] = ()
+    # What `dataset.fraction` chose `train` from. Noise is drawn for all of it, so that a label is the same at any size.
+    pool: Split | None = None
+    # For each part that has them, which of its images are queries, and which are in the gallery.
+    galleries: dict[str, tuple[Array, Array]] = field(default_factory=dict)
+    # Under label noise, the labels that each part had before it.
+    true_labels: dict[str, Array] = field(default_factory=dict)
+
+    @property
+    def parts(self) -> dict[str, Split]:
+        parts = {"train": self.train, "validation": self.validation, "test": self.test}
+        return {name: part for name, part in parts.items() if part is not None}
+
+    def with_images(self, images_of: Callable[[Array], Array | ImageFiles]) -> "Splits":
+        train, test = (Split(images_of(part.numbers), part.labels) for part in (self.train, self.test))
+        validation = self.validation and Split(images_of(self.validation.numbers), self.validation.labels)
+        return replace(self, train=train, validation=validation, test=test)
+
+    def digest(self) -> str:
+        """Equal for two splits of one data set only if each image has the same role in both."""
+        digest = hashlib.sha256()
+        for name, part in self.parts.items():
+            digest.update(name.encode() + part.numbers.astype("<i8").tobytes())
+            for mask in self.galleries.get(name, ()):
+                digest.update(mask.tobytes())
+        return digest.hexdigest()[:16]
 
 
-def balanced_subset(labels: Array, fraction: float, seed: int, minimum: int = 1) -> Array:
-    """Indices of the same share of every class, or `minimum` images. Smaller subsets lie inside larger."""
-    ranks, sizes = _shuffled_ranks(labels, seed, "subset")
-    return np.flatnonzero(ranks < np.maximum(_rounded(fraction * sizes), minimum))
+def as_given(data: ImageData) -> Splits:
+    train, test, *validation = data.numbered()
+    origins = dict(zip(("train", "test", "validation"), data.origins or (), strict=False))
+    return Splits(train, validation[0] if validation else None, test, data.num_classes, origins)
 
 
-def hold_out_images(split: Split, fraction: float, seed: int, purpose: str, minimum: int = 1) -> tuple[Split, Split]:
-    """The rest, and a share of each class. A class that cannot leave `minimum` on each side stays whole."""
-    ranks, sizes = _shuffled_ranks(split.labels, seed, purpose)
-    counts = np.minimum(np.maximum(_rounded(fraction * sizes), minimum), sizes - minimum)
-    return _divide(split, (ranks < counts) & (sizes >= 2 * minimum))
+def for_classification(data: ImageData, options: SplitOptions) -> Splits:
+    if not _share_classes(data):
+        raise UserError("No test class is a training class, so nothing can be classified. Use loss=triplet.")
+    splits = as_given(data)
+    if options.max_classes and options.max_classes < splits.classes:
+        splits = replace(_only_classes(splits, np.arange(options.max_classes)), classes=options.max_classes)
+    splits = _with_validation(splits, data, options, minimum=1)
+    if data.is_query is not None:
+        splits = _noted(splits, "A classifier searches no gallery, so it is scored on every test image.")
+    return _with_fraction(splits, options, minimum=1)
 
 
-def hold_out_by_key(split: Split, keys: Array, fraction: float) -> tuple[Split, Split]:
-    """The rest, and the images whose 64-bit key is in the lowest `fraction`, so that no image depends on another.
-
-    But each class keeps an image to train on, and at least one image is held out if any can be.
-    """
-    held = keys < np.uint64(fraction * 2**64)
-    order = np.lexsort((keys, split.labels))
-    highest = order[np.diff(split.labels[order], append=-1) != 0]
-    held[highest] = False
-    if not held.any() and len(spare := np.setdiff1d(order, highest)):
-        held[spare[keys[spare].argmin()]] = True
-    return _divide(split, held)
-
-
-def hold_out_classes(split: Split, fraction: float, seed: int) -> tuple[Split, Split]:
-    """The rest, and a share of the classes, whole."""
-    classes = stream(seed, "validation classes").permutation(np.unique(split.labels))
-    return _divide(split, np.isin(split.labels, classes[: max(2, round(fraction * len(classes)))]))
-
-
-def first_classes(split: Split, count: int) -> Split:
-    return split.take(np.flatnonzero(np.isin(split.labels, np.unique(split.labels)[:count])))
+def for_retrieval(data: ImageData, options: SplitOptions) -> Splits:
+    splits, is_shared = as_given(data), _share_classes(data)
+    if options.unseen_classes is False and not is_shared:
+        raise UserError("dataset.unseen_classes=false needs test images of the training classes. This data has none.")
+    halves = is_shared and (not data.keeps_split if options.unseen_classes is None else options.unseen_classes)
+    if halves:
+        splits = _without_links(_halved(splits), data, "test")
+    if options.max_classes and is_shared and not halves:
+        splits = _only_classes(splits, np.unique(splits.train.labels)[: options.max_classes])
+    elif options.max_classes:
+        train, test = (hold_out.first_classes(half, options.max_classes // 2) for half in (splits.train, splits.test))
+        splits = replace(splits, train=train, test=test)
+    # Four images leave a pair to train on and a pair to validate with.
+    splits = _with_validation(_with_fraction(splits, options, minimum=4), data, options, minimum=2)
+    if data.is_query is not None and halves:
+        splits = _noted(splits, "The classes were halved, so the gallery is not used: every test image is searched.")
+    elif data.is_query is not None:
+        splits = _with_galleries(splits, data)
+    return replace(splits, classes=int(splits.train.labels.max(initial=0)) + 1)
 
 
-def halve_classes(pooled: Split) -> tuple[Split, Split, int]:
-    """The first half of the classes present and the second, numbered from 0, and their count."""
-    classes, labels = np.unique(pooled.labels, return_inverse=True)
-    if len(classes) < 4:
-        raise UserError(f"Found images of {len(classes)} classes. Retrieval needs 4 or more: check data_dir.")
-    return *_divide(Split(pooled.images, labels), labels >= len(classes) // 2), len(classes)
+def _share_classes(data: ImageData) -> bool:
+    return bool(np.intersect1d(data.train.labels, data.test.labels).size)
 
 
-def class_disjoint(data: ImageData) -> tuple[Split, Split]:
-    """Training and test images with no class in common, whatever split the data came with."""
-    if not np.intersect1d(data.train.labels, data.test.labels).size:
-        return data.train, data.test
-    return halve_classes(data.train.join(data.test))[:2]
+def _noted(splits: Splits, note: str) -> Splits:
+    return replace(splits, notes=(*splits.notes, note))
 
 
-def _divide(split: Split, held: Array) -> tuple[Split, Split]:
-    return split.take(np.flatnonzero(~held)), split.take(np.flatnonzero(held))
+def _only_classes(splits: Splits, classes: Array) -> Splits:
+    kept = {name: part.take(np.flatnonzero(np.isin(part.labels, classes))) for name, part in splits.parts.items()}
+    return replace(splits, train=kept["train"], validation=kept.get("validation"), test=kept["test"])
+
+
+def _halved(splits: Splits) -> Splits:
+    others = [splits.test] if splits.validation is None else [splits.test, splits.validation]
+    train, test, _ = halve_classes(reduce(Split.join, others, splits.train))
+    origins = {"train": "the first half of the classes, with all their images", "test": "the second half"}
+    return replace(splits, train=train, validation=None, test=test, origins=origins)
+
+
+def _with_fraction(splits: Splits, options: SplitOptions, minimum: int) -> Splits:
+    chosen = hold_out.balanced_subset(splits.train.labels, options.fraction, options.split_seed, minimum)
+    origins = dict(splits.origins)
+    if options.fraction < 1:
+        origins["train"] = f"{100 * options.fraction:g}% of each class in {origins.get('train', 'the training images')}"
+    return replace(splits, train=splits.train.take(chosen), pool=splits.train, origins=origins)
+
+
+def _with_validation(splits: Splits, data: ImageData, options: SplitOptions, minimum: int) -> Splits:
+    if not options.val_fraction:
+        return splits
+    if splits.validation is not None:
+        return _noted(splits, "The data has its own validation images, so dataset.val_fraction holds none out.")
+    fraction, seed, units = options.val_fraction, options.split_seed, _units(data)
+    if options.val_whole_classes:
+        train, validation = hold_out.hold_out_classes(splits.train, fraction, seed)
+        origin = f"{100 * fraction:g}% of the training classes, held out whole"
+    else:
+        own_units = None if units is None else units[splits.train.numbers]
+        train, validation = hold_out.hold_out_images(splits.train, fraction, seed, "validation", minimum, own_units)
+        origin = f"{100 * fraction:g}% of the training images, held out"
+    if not len(validation):
+        return _noted(splits, "The classes are too small to hold validation images out of.")
+    splits = replace(splits, train=train, validation=validation, origins=splits.origins | {"validation": origin})
+    return _without_links(splits, data, "validation")
+
+
+def _units(data: ImageData) -> Array | None:
+    if data.contents is None:
+        return data.groups
+    return hold_out.units_of(data.contents, data.groups)
+
+
+def _without_links(splits: Splits, data: ImageData, other: str) -> Splits:
+    """A split by class parts a copy or a group that has several classes, so its training images are left out."""
+    units = _units(data)
+    if units is None:
+        return splits
+    linked = np.isin(units[splits.train.numbers], units[splits.parts[other].numbers])
+    if not linked.any():
+        return splits
+    note = f"Left out {counted(int(linked.sum()), 'training image')} with a copy or a group among the {other} images."
+    return _noted(replace(splits, train=splits.train.take(np.flatnonzero(~linked))), note)
+
+
+def _with_galleries(splits: Splits, data: ImageData) -> Splits:
+    assert data.is_query is not None and data.is_gallery is not None
+    galleries = {}
+    for name, part in splits.parts.items():
+        queries, gallery = data.is_query[part.numbers], data.is_gallery[part.numbers]
+        if name == "train" or not (queries.any() or gallery.any()):
+            continue
+        if not (queries.any() and gallery.any()):
+            raise UserError(f"The {name} images have {'no gallery' if queries.any() else 'no queries'}. Mark both.")
+        galleries[name] = (queries, gallery)
+    return replace(splits, galleries=galleries)

@@ -3,21 +3,31 @@
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
+from importlib.util import find_spec
 from itertools import islice
+from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from seqdraw.cli.composer import Composer
-from seqdraw.engine import assembly, hardware
-from seqdraw.engine.components import build
-from seqdraw.engine.graph import CudaGraph
-from seqdraw.engine.graph_trial import mismatch, new_stepper, trial_in_child
-from seqdraw.engine.schema import Config
+from seqdraw.config.composer import Composer
+from seqdraw.config.instantiate import instantiate
+from seqdraw.config.overrides import Point
+from seqdraw.config.schema import Config
+from seqdraw.engine import hardware
+from seqdraw.engine.cuda_graph import CudaGraph
+from seqdraw.engine.graph_check import mismatch
+from seqdraw.engine.graph_trial import trial_in_child
+from seqdraw.engine.train import build_task, build_trainer
 from seqdraw.errors import UserError
 from seqdraw.metrics import retrieval_metrics
+from seqdraw.runs.completion import complete
+from seqdraw.runs.locating import read_data, split_data
+from seqdraw.tasks import plugins
 from seqdraw.tasks.runtime import Runtime
 
 Check = Callable[[], str | None]
@@ -26,49 +36,71 @@ _SMALL = {"dataset": "demo", "model.width": "8", "dataset.max_classes": "16", "t
 _KERNELS = {"cpu": "numba", "cuda": "triton"}
 # Arguments that send a loss down another path.
 _OTHER_PATHS = {"m": 10_000, "label_smoothing": 0.1}
-# Relative to the CPU's result in fp64 or, for whole steps, in fp32.
+# Relative to the CPU's result in fp64.
 _ROUNDING = 1e-3
-_STEP_ROUNDING = {"fp32": 0.01, "fp16": 0.02, "bf16": 0.05}
+_STEP_ROUNDING = {"fp32": 0.001, "fp16": 0.02, "bf16": 0.05}
 
 
 def checks(composer: Composer, runtime: Runtime) -> Iterator[tuple[str, Check]]:
-    """For every option in the configs, so a user's own are checked too."""
+    """For every option in the configs whose library is installed, so a user's own are checked too."""
+
+    def composed(point: Point) -> Config:
+        return complete(composer.compose(point).config)
+
     device = runtime.device
-    by_loss = {name: composer.compose(_SMALL | {"loss": name})[0] for name in composer.options("loss")}
+    if device.type == "cuda":  # First, because a GPU in exclusive mode admits no child once this process has it.
+        yield "graph", partial(trial_in_child, composed({"dataset": "demo", "model": "resnet18"}), runtime)
+    hardware.prepare(runtime)
+    by_loss = {name: composed(_SMALL | {"loss": name}) for name in composer.options("loss")}
+    by_loss = {name: config for name, config in by_loss.items() if find_spec(config.loss["_target_"].partition(".")[0])}
     for name, config in by_loss.items():
-        if config.sampler:
-            yield f"loss {name}", partial(_agrees, partial(_triplet_loss, config.loss), device)
-            continue
-        for k in (5, 50) if "k" in config.loss and not config.loss.get("p_k") else (None,):
-            options = config.loss | ({"k": k} if k else {})
-            yield f"loss {name}" + f", k={k}" * bool(k), partial(_agrees, partial(_logit_loss, options), device)
-        for key, value in _OTHER_PATHS.items():
-            if key in config.loss:
-                options = config.loss | {key: value}
-                yield f"loss {name}, {key}={value}", partial(_agrees, partial(_logit_loss, options), device)
-        if (kernel := _KERNELS.get(device.type)) and _accepts(options := config.loss | {"backend": kernel}):
-            yield f"kernel {kernel} of {name}", partial(_agrees, partial(_logit_loss, options), device)
+        yield from _loss_checks(name, config, device)
     metric_loss = next(name for name, config in by_loss.items() if config.sampler)
     for name in composer.options("sampler"):
-        if sampler := composer.compose(_SMALL | {"loss": metric_loss, "sampler": name})[0].sampler:
+        sampler = composed(_SMALL | {"loss": metric_loss, "sampler": name}).sampler
+        if sampler:
             yield f"sampler {name}", partial(_agrees, partial(_draws, sampler), device)
     yield "retrieval metrics", partial(_agrees, _metrics, device)
-    plain = composer.compose(_SMALL | {"loss": "ce"})[0]
     for precision in dict.fromkeys(["fp32", "fp16", runtime.precision]):
-        yield f"precision {precision}", partial(_steps_agree, plain, Runtime(device, precision))
-    if device.type == "cuda":
-        resnet = composer.compose({"dataset": "demo", "model": "resnet18"})[0]
-        yield "graph", partial(trial_in_child, resnet, runtime)
+        yield f"precision {precision}", partial(_steps_agree, by_loss["ce"], Runtime(device, precision))
     for name, config in by_loss.items():
         yield f"graph with {name}", partial(_replays_agree, config, runtime)
 
 
-def _accepts(options: dict[str, object]) -> bool:
+def _loss_checks(name: str, config: Config, device: torch.device) -> Iterator[tuple[str, Check]]:
+    def check_with(**changes: Any) -> Check:
+        return partial(_agrees, partial(_logit_loss, replace(config, loss=config.loss | changes)), device)
+
+    if "dimensions" in config.task:
+        yield f"loss {name}", partial(_agrees, partial(_metric_loss, config), device)
+        return
+    if "k" in config.loss and not config.loss.get("p_k"):
+        yield from ((f"loss {name}, k={k}", check_with(k=k)) for k in (5, 50))
+    else:
+        yield f"loss {name}", check_with()
+    for key, value in _OTHER_PATHS.items():
+        if key in config.loss:
+            yield f"loss {name}, {key}={value}", check_with(**{key: value})
+    kernel = _KERNELS.get(device.type)
+    if kernel and "backend" in config.loss and _accepts(replace(config, loss=config.loss | {"backend": kernel})):
+        yield f"kernel {kernel} of {name}", check_with(backend=kernel)
+
+
+def _accepts(config: Config) -> bool:
     try:
-        build("loss", options, num_classes=100)
+        plugins.build_loss(config, np.arange(100), 100, 100)
     except UserError:
         return False
     return True
+
+
+def _loss_value(config: Config, classes: int, outputs: Tensor, labels: Tensor, *triplets: Any) -> Tensor:
+    with torch.random.fork_rng([]):  # A loss's own parameters must start alike on every device.
+        torch.default_generator.manual_seed(0)
+        loss = plugins.build_loss(config, labels.cpu().numpy(), classes, outputs.shape[1]).to(outputs.device)
+    offered = {"index": torch.arange(len(labels), device=labels.device), "progress": outputs.new_full((), 0.5)}
+    value = loss(outputs, labels, *triplets, **{name: offered[name] for name in plugins.asked_for(loss)})
+    return _with_gradient(value["loss"] if isinstance(value, dict) else value, outputs)
 
 
 def _agrees(compute: Callable[[torch.device, torch.dtype], Tensor], device: torch.device) -> str | None:
@@ -96,12 +128,11 @@ def _with_gradient(value: Tensor, of: Tensor) -> Tensor:
     return torch.cat([value[None], len(of) ** 0.5 * gradient.flatten()])
 
 
-def _logit_loss(options: dict[str, object], device: torch.device, dtype: torch.dtype) -> Tensor:
-    if dtype == torch.float64 and "backend" in options:
-        options = options | {"backend": "torch"}
+def _logit_loss(config: Config, device: torch.device, dtype: torch.dtype) -> Tensor:
+    if dtype == torch.float64 and "backend" in config.loss:
+        config = replace(config, loss=config.loss | {"backend": "torch"})
     logits = (3 * _fixed_normal(128, 100)).to(device, dtype).requires_grad_()
-    loss = build("loss", options, num_classes=100).to(device)
-    return _with_gradient(loss(logits, torch.arange(128, device=device) % 100), logits)
+    return _loss_value(config, 100, logits, torch.arange(128, device=device) % 100)
 
 
 def _embeddings(device: torch.device, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
@@ -111,16 +142,15 @@ def _embeddings(device: torch.device, dtype: torch.dtype) -> tuple[Tensor, Tenso
     return points.to(device, dtype).requires_grad_(), labels.to(device)
 
 
-def _triplet_loss(options: dict[str, object], device: torch.device, dtype: torch.dtype) -> Tensor:
-    points, labels = _embeddings(device, dtype)
+def _metric_loss(config: Config, device: torch.device, dtype: torch.dtype) -> Tensor:
     anchors = torch.arange(64, device=device)
-    loss = build("loss", options, num_classes=8).to(device)
-    return _with_gradient(loss(points, labels, (anchors, anchors.roll(8), anchors.roll(1))), points)
+    triplets = [(anchors, anchors.roll(8), anchors.roll(1))] if config.sampler else []
+    return _loss_value(config, 8, *_embeddings(device, dtype), *triplets)
 
 
 def _draws(options: dict[str, object], device: torch.device, dtype: torch.dtype) -> Tensor:
     """How often each image is each anchor's negative."""
-    sampler, batch = build("sampler", options), _embeddings(device, dtype)
+    sampler, batch = instantiate("sampler", options), _embeddings(device, dtype)
     return torch.stack([F.one_hot(sampler.draw(*batch).negatives, 64) for _ in range(400)]).sum(0)
 
 
@@ -129,15 +159,19 @@ def _metrics(device: torch.device, dtype: torch.dtype) -> Tensor:
 
 
 def _steps_agree(config: Config, runtime: Runtime) -> str | None:
-    def losses(where: Runtime) -> Tensor:
-        stepper, sums = new_stepper(config, assembly.read_data(config), where, None, total_steps=4), []
-        with closing(stepper.task.batches(1, 0)) as batches:
+    def losses(where: Runtime, in_fp64: bool) -> Tensor:
+        data, sums = read_data(config), []
+        task = build_task(config, data, split_data(config, data), where)
+        if in_fp64:
+            task.parts["model"].double().register_forward_pre_hook(lambda _, inputs: inputs[0].double())
+        trainer = build_trainer(config, task, where, total_steps=4)
+        with closing(task.batches(1, 0)) as batches:
             for batch in islice(batches, 3):
-                stepper.take(batch)
-                sums.append(float(stepper.loss_sum))
+                trainer.train_step(batch)
+                sums.append(float(trainer.totals.loss))
         return torch.tensor(sums)
 
-    found, expected = losses(runtime), losses(Runtime(CPU))
+    found, expected = losses(runtime, in_fp64=False), losses(Runtime(CPU), in_fp64=True)
     agrees = torch.allclose(found, expected, rtol=_STEP_ROUNDING[runtime.precision])
     return None if agrees else f"three steps gave the summed losses {found.tolist()}, not {expected.tolist()}"
 
@@ -157,10 +191,9 @@ class _Rerun:
 
 def _replays_agree(config: Config, runtime: Runtime) -> str | None:
     graph = CudaGraph(runtime.device) if runtime.device.type == "cuda" else _Rerun()
-    return mismatch(config, assembly.read_data(config), runtime, graph)
+    return mismatch(config, read_data(config), runtime, graph)
 
 
 def start(device_name: str) -> Runtime:
     device = hardware.choose_device(device_name)
-    hardware.prepare(device)
     return Runtime(device, hardware.choose_precision("auto", device))

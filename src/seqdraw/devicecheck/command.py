@@ -7,15 +7,16 @@ from pathlib import Path
 
 import torch
 
-from seqdraw.cli.composer import Composer, composer_for
 from seqdraw.cli.console import command, log
-from seqdraw.devicecheck import agreement, hours
-from seqdraw.engine import hardware, provenance, timings
-from seqdraw.engine.schema import Config
+from seqdraw.config.composer import Composer, composer_for
+from seqdraw.config.schema import Config
+from seqdraw.devicecheck import agreement, choices, hours
+from seqdraw.engine import hardware
 from seqdraw.errors import check_choice
 from seqdraw.files import write_json
 from seqdraw.models.backbones import is_downloaded
-from seqdraw.settings import config_dir
+from seqdraw.paths import config_dir
+from seqdraw.runs import provenance, timings
 from seqdraw.tasks.runtime import Runtime
 
 
@@ -37,13 +38,17 @@ def main(argv: Sequence[str] | None = None) -> None:
         log.info("%s\n", ", ".join(f"{name} {version}" for name, version in versions.items()))
         passed = _run_checks(agreement.checks(composer, runtime))
         experiments = composer.options("experiment") if arguments.experiments is None else arguments.experiments
-        needed = _time(composer, experiments, runtime, passed)
+        # Only a loss whose own check failed is timed without a graph.
+        graphed = [name for name in composer.options("loss") if passed.get(f"graph with {name}")]
+        needed = _time(composer, experiments, runtime, passed, graphed)
+        speeds = _time_choices(composer, runtime, graphed)
         failed = [name for name, ok in passed.items() if not ok]
-        log.info(
-            "\n%d of %d checks passed.%s", len(passed) - len(failed), len(passed), " See FAILED above." * bool(failed)
-        )
+        pointer = " See FAILED above." if failed else ""
+        log.info("\n%d of %d checks passed.%s", len(passed) - len(failed), len(passed), pointer)
         if arguments.json:
-            write_json(arguments.json, {"device": device, "checks": passed, "hours": needed}, "--json")
+            write_json(
+                arguments.json, {"device": device, "checks": passed, "hours": needed, "choices": speeds}, "--json"
+            )
         if failed:
             raise SystemExit(1)
 
@@ -62,11 +67,10 @@ def _run_checks(checks: Iterable[tuple[str, agreement.Check]]) -> dict[str, bool
 
 
 def _time(
-    composer: Composer, experiments: Sequence[str], runtime: Runtime, passed: dict[str, bool]
+    composer: Composer, experiments: Sequence[str], runtime: Runtime, passed: dict[str, bool], graphed: list[str]
 ) -> dict[str, float]:
-    """A recipe that cannot take a step, for want of memory perhaps, is a failed check."""
-    graphs = all(ok for name, ok in passed.items() if name.startswith("graph"))
-    stopwatch = hours.Stopwatch(runtime, hardware.device_name(runtime.device), graphs)
+    """An experiment that cannot take a step, for want of memory perhaps, is a failed check."""
+    stopwatch = hours.Stopwatch(runtime, hardware.device_name(runtime.device), graphed)
     needed, configs = {}, {}
     log.info("\nSteps a second%s:", "" if runtime.device.type == "cuda" else ", scaled up from small batches")
     for name in experiments:
@@ -79,9 +83,9 @@ def _time(
             log.info("FAILED steps of %s: %s", name, _one_line(error))
             continue
         for config, _ in workload:
-            if (key := timings.recipe_key(config)) not in configs:
+            if (key := timings.step_key(config)) not in configs:
                 configs[key] = config
-                log.info("%9.3g  %s", 1 / stopwatch.seconds(config), _recipe_name(config))
+                log.info("%9.3g  %s", 1 / stopwatch.seconds(config), _step_name(config))
     log.info("\nHours of training steps at the papers' size. Evaluation and the decoding of files come on top:")
     for name, total in needed.items():
         log.info("%9.1f  %s", total, name)
@@ -95,13 +99,30 @@ def _time(
     return needed
 
 
+def _time_choices(composer: Composer, runtime: Runtime, graphed: list[str]) -> dict[str, float]:
+    log.info("\nSteps a second of loss=wswr on CIFAR-100, by choice:")
+    speeds = {}
+    for point in ({}, *choices.alternatives(runtime)):
+        name = choices.name_of(point)
+        try:
+            speeds[name] = choices.steps_a_second(composer, point, runtime, graphed)
+        except Exception as error:  # A compiler or a driver can fail in any way.
+            log.info("%9s  %s: %s", "fails", name, _one_line(error))
+            if not point:
+                return speeds
+        else:
+            log.info("%9.3g  %s", speeds[name], name)
+    log.info("%s", choices.advice(speeds))
+    return speeds
+
+
 def _remember(measured: timings.Timings, cache_dir: str) -> None:
     earlier = timings.load(cache_dir)
     kept = earlier.seconds if earlier.device == measured.device else {}
     timings.save(timings.Timings(measured.device, kept | measured.seconds), cache_dir)
 
 
-def _recipe_name(config: Config) -> str:
+def _step_name(config: Config) -> str:
     method = [f"{key}={config.loss[key]}" for key in ("k", "m", "baseline", "p_k") if config.loss.get(key)]
     parts = [config.dataset.name, config.model["name"], config.loss["name"], config.sampler.get("name"), *method]
     return " ".join(filter(None, parts))

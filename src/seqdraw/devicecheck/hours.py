@@ -1,25 +1,35 @@
-"""Times each recipe's step on generated images, and adds up each experiment's steps at the papers' size."""
+"""Times each kind of step on generated images, and adds up each experiment's steps at the papers' size."""
 
 import json
+import tempfile
 import time
 from collections import Counter
+from collections.abc import Collection, Generator
 from contextlib import closing
 from dataclasses import replace
-from typing import NamedTuple
+from itertools import count, islice
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from seqdraw.cli.composer import Composer
-from seqdraw.cli.plan import expand
+from seqdraw.config.composer import Composer
+from seqdraw.config.grids import expand
+from seqdraw.config.schema import Config
 from seqdraw.data.images import ImageData, Split
-from seqdraw.engine import assembly
-from seqdraw.engine.graph import WARM_UP_STEPS, CudaGraph
-from seqdraw.engine.graph_trial import new_stepper
-from seqdraw.engine.schema import Config
-from seqdraw.engine.timings import NETWORK_KEYS, Timings, recipe_key
+from seqdraw.engine import graph_trial
+from seqdraw.engine.checks import count_steps
+from seqdraw.engine.cuda_graph import WARM_UP_STEPS
+from seqdraw.engine.graph_check import new_trainer
+from seqdraw.engine.trainer import Trainer
+from seqdraw.runs.completion import complete
+from seqdraw.runs.locating import split_data
+from seqdraw.runs.networks import seeded_network
+from seqdraw.runs.timings import NETWORK_KEYS, Timings, step_key
 from seqdraw.streams import stream
 from seqdraw.tasks.runtime import Runtime
+from seqdraw.tasks.task import make_task
 
 
 class Size(NamedTuple):
@@ -41,69 +51,98 @@ _TINY_MODEL = {"_target_": "seqdraw.models.small_cnn", "name": "small_cnn", "wid
 
 
 def workload(composer: Composer, experiment: str) -> list[tuple[Config, int]]:
-    """Its recipes, each with the steps of all its runs. Empty if it has a data set of unknown size."""
+    """Its settings, each with the steps of all its runs. None on frozen features, or on data of unknown size."""
+    ignored = ("seed", "noise", "noise.rate", "noise.validation")  # They cost a step nothing.
     points = expand(composer, {"experiment": [experiment]})
-    alike = Counter(json.dumps({k: v for k, v in point.items() if k not in ("seed", "noise.rate")}) for point in points)
-    configs = [(composer.compose(json.loads(point))[0], runs) for point, runs in alike.items()]
-    if any(config.dataset.name not in SIZES or config.model["frozen"] for config, _ in configs):
-        return []
-    per_epoch: dict[str, int] = {}
+    alike = Counter(json.dumps({key: point[key] for key in point if key not in ignored}) for point in points)
+    configs = [(composer.compose(json.loads(point)).config, runs) for point, runs in alike.items()]
+    configs = [(complete(one), runs) for one, runs in configs if one.dataset.name in SIZES and not one.model["frozen"]]
+    steps: dict[str, int] = {}
     for config, _ in configs:
-        if (key := _epoch_key(config)) not in per_epoch:
-            per_epoch[key] = assembly.steps_per_epoch(config, _generated(config, *SIZES[config.dataset.name][:2], 1))
-    return [(config, runs * config.trainer.epochs * per_epoch[_epoch_key(config)]) for config, runs in configs]
+        if _length_key(config) not in steps:
+            data = _generated(config, *SIZES[config.dataset.name][:2], side=1)
+            steps[_length_key(config)] = count_steps(config, data, split_data(config, data))
+    return [(config, runs * steps[_length_key(config)]) for config, runs in configs]
 
 
-def _epoch_key(config: Config) -> str:
-    return repr((config.dataset, config.task, config.trainer.batch_size))
+def _length_key(config: Config) -> str:
+    return repr((config.dataset, config.task, config.trainer.batch_size, config.trainer.epochs))
+
+
+def _embeds(config: Config) -> bool:
+    return "dimensions" in config.task
 
 
 def _generated(config: Config, images: int, classes: int, side: int) -> ImageData:
     """Retrieval tests on other classes than it trains on."""
     pixels = stream(0).randint(256, size=(images, side, side, 3), dtype=np.uint8)
-    labels, offset = np.arange(images) % classes, classes * bool(config.sampler)
+    labels, offset = np.arange(images) % classes, classes if _embeds(config) else 0
     test = Split(pixels[:8], labels[:8] + offset)
     return ImageData(Split(pixels, labels), test, max(config.dataset.num_classes or 0, classes + offset))
 
 
 class Stopwatch:
-    def __init__(self, runtime: Runtime, device_name: str, graphs: bool) -> None:
-        self.runtime, self.graphs, self.timings = runtime, graphs, Timings(device_name)
+    def __init__(self, runtime: Runtime, device_name: str, graphed_losses: Collection[str]) -> None:
+        """Steps with any other loss are timed without a CUDA graph."""
+        self.runtime, self.graphed_losses, self.timings = runtime, graphed_losses, Timings(device_name)
         self._networks: dict[str, float] = {}
 
     def seconds(self, config: Config) -> float:
-        if (key := recipe_key(config)) not in self.timings.seconds:
+        key = step_key(config)
+        if key not in self.timings.seconds:
             self.timings.seconds[key] = (self._whole if self.runtime.device.type == "cuda" else self._in_parts)(config)
         return self.timings.seconds[key]
 
     def _whole(self, config: Config) -> float:
         on_device = SIZES[config.dataset.name].on_device
-        return self._timed(config, 100 if on_device else 8, WARM_UP_STEPS + 1, self.graphs and on_device)
+        graph = on_device and config.loss["name"] in self.graphed_losses and not self.runtime.compile
+        return self._timed(config, 100 if on_device else 8, WARM_UP_STEPS + 1, graph)
 
     def _in_parts(self, config: Config) -> float:
-        """The network on a small batch, scaled up, plus the loss and the sampler on a whole one."""
-        if (key := recipe_key(config, NETWORK_KEYS)) not in self._networks:
+        """The network and the augmentation on a small batch, scaled up, plus the rest of a step on a whole one."""
+        key = step_key(config, NETWORK_KEYS)
+        if key not in self._networks:
             few = replace(config, trainer=replace(config.trainer, batch_size=_CPU_BATCH))
             self._networks[key] = self._timed(few, 1, 1, False) * config.trainer.batch_size / _CPU_BATCH
-        tiny = replace(config, model=_TINY_MODEL, dataset=replace(config.dataset, image_size=8))
+        plain = replace(config.augment, image=None)
+        tiny = replace(config, model=_TINY_MODEL, dataset=replace(config.dataset, image_size=8), augment=plain)
         return self._networks[key] + self._timed(tiny, 1, 1, False)
 
     def _timed(self, config: Config, steps: int, warm_up: int, graph: bool) -> float:
-        size = config.trainer.batch_size
-        dataset = replace(config.dataset, fraction=1.0, val_whole_classes=False)
-        config = replace(config, dataset=dataset, model=config.model | {"weights": None})
-        data = _generated(config, max(4 * size, 64), max(size // 2, 4) if config.sampler else 8, dataset.image_size)
-        stepper = new_stepper(config, data, self.runtime, CudaGraph(self.runtime.device) if graph else None)
-        with closing(stepper.task.batches(1, 0)) as batches:
-            batch = next(batches)
-        started = 0.0
-        for step in range(warm_up + steps):
-            if step == warm_up:
-                stepper.loss_sum.item()  # Waits for the device.
-                started = time.perf_counter()
-            stepper.take(batch)
-        stepper.loss_sum.item()
-        seconds = (time.perf_counter() - started) / steps
-        del stepper
+        """With the making of each batch, which some augmentations do on the host."""
+        trainer = stand_in_trainer(config, self.runtime)
+        if graph:
+            graph_trial.capture_if_possible(trainer)
+        with closing(trainer.task), closing(_batches(trainer)) as batches:
+            for batch in islice(batches, warm_up):
+                trainer.train_step(batch)
+            trainer.totals.wait_for_device()
+            started = time.perf_counter()
+            for batch in islice(batches, steps):
+                trainer.train_step(batch)
+            trainer.totals.wait_for_device()
+            seconds = (time.perf_counter() - started) / steps
+        del trainer
         torch.cuda.empty_cache()
         return seconds
+
+
+def stand_in_trainer(config: Config, runtime: Runtime) -> Trainer:
+    """On generated images. Random weights in a file stand in for pretrained ones, so that batch norm freezes alike."""
+    size, model = config.trainer.batch_size, config.model
+    dataset = replace(config.dataset, fraction=1.0, val_whole_classes=False)
+    config = replace(config, dataset=dataset, model=model | {"weights": None})
+    on_gpu = runtime.device.type == "cuda" and dataset.image_size <= 32
+    images = max(64, (100 if on_gpu else 4) * size)
+    data = _generated(config, images, max(size // 2, 4) if _embeds(config) else 8, dataset.image_size)
+    if not model.get("weights"):
+        return new_trainer(config, data, runtime)
+    with tempfile.TemporaryDirectory() as folder:
+        file, outputs = Path(folder, "weights.pt"), make_task(config).count_outputs(split_data(config, data))
+        torch.save(seeded_network(config, outputs).state_dict(), file)
+        return new_trainer(replace(config, model=model | {"weights": str(file)}), data, runtime)
+
+
+def _batches(trainer: Trainer) -> Generator[Any, None, None]:
+    for epoch in count(1):
+        yield from trainer.task.batches(epoch, 0)

@@ -1,85 +1,55 @@
-"""Refuses a config that cannot work, before any data loads."""
+"""Refuses a config that cannot work, before any data loads. `config/checks.py` has the checks that need no torch."""
 
+import numpy as np
 import torch
 from torch import nn
 
-from seqdraw.engine import assembly
-from seqdraw.engine.components import build
-from seqdraw.engine.schema import Config
-from seqdraw.engine.tracking import MODES
-from seqdraw.errors import UserError, check_choice, check_count, check_number
-from seqdraw.tasks.runtime import PRECISIONS, Runtime
+from seqdraw.config.instantiate import instantiate, keys_of
+from seqdraw.config.schema import Config
+from seqdraw.data.images import ImageData
+from seqdraw.data.splits import Splits
+from seqdraw.engine import builders
+from seqdraw.engine.train import build_optimizer, build_schedule
+from seqdraw.errors import UserError
+from seqdraw.runs import legacy
+from seqdraw.runs.locating import reader_of
+from seqdraw.runs.networks import prepare_network
+from seqdraw.tasks.label_noise import prepare_noise
+from seqdraw.tasks.plugins import build_loss
+from seqdraw.tasks.runtime import Runtime
+from seqdraw.tasks.task import is_builder, make_task
 
 
-def check(config: Config, devices: int = 1) -> None:
+def check_parts(config: Config, devices: int = 1) -> None:
     """Builds each part that is cheap to build, and matches the keys of the others to their arguments."""
-    _check_values(config)
-    dataset, task = config.dataset, config.task["name"]
-    if dataset.tasks is not None and task not in dataset.tasks:
-        raise UserError(
-            f"loss={config.loss['name']} is for {task}, which {dataset.name} does not serve. "
-            f"Use a loss for {' or '.join(dataset.tasks)}, or another data set."
-        )
-    assembly.reader(config)
-    assembly.network(config, 2)
-    if config.model["frozen"]:
-        _check_frozen(config)
-    elif config.model["head_width"]:
-        raise UserError("model.head_width is for a head on frozen features. Add model.frozen=true.")
-    try:
-        build(group := "loss", config.loss, num_classes=dataset.num_classes or 2)
-        group = "optimizer or schedule"
-        assembly.optimization_of(config, {"model": nn.Linear(1, 1)}, 100, Runtime(torch.device("cpu"))).advance()
-        group = "augment"
-        given = assembly.ingredients(config, devices)
-        if given.batch_transform:
-            given.batch_transform(num_classes=2)
-        group = "task or sampler"
-        assembly.task_builder(config).check(given)
-    except (ValueError, TypeError) as error:
-        raise error if isinstance(error, UserError) else UserError(f"{group}: {error}") from None
-    if config.loss.get("reduction") == "none":
-        raise UserError("loss.reduction=none gives no single loss to train on. Use mean or sum.")
+    runtime, classes = Runtime(torch.device("cpu"), world_size=devices), config.dataset.num_classes or 2
+    reader_of(config)
+    prepare_network(config, 2)
+    if config.noise.rate:
+        prepare_noise(config)
+    build_loss(config, np.arange(classes), classes, config.task.get("dimensions", classes))
+    optimizer = build_optimizer(config, {"model": nn.Linear(1, 1)}, runtime)
+    schedule = build_schedule(config, optimizer, 100)
+    with keys_of("schedule"):
+        optimizer.step()
+        schedule.step()
+    augmentations = {"image": config.augment.image, "batch": config.augment.batch, "inputs": config.augment.inputs}
+    for name in filter(augmentations.get, augmentations):
+        features = torch.eye(2) if config.model["frozen"] else None
+        instantiate(f"augment.{name}", augmentations[name], num_classes=2, features=features)
+
+    task = make_task(config)
+    if is_builder(task):
+        task.check(builders.ingredients(config, runtime))
+    elif devices > 1 and task.one_device_only:
+        raise UserError(f"{task.one_device_only}, not on {devices}. Start one process per run.")
+    elif config.trainer.batch_size < devices:
+        raise UserError(f"trainer.batch_size is shared by {devices} devices. Use {devices} or more.")
 
 
-def _check_values(config: Config) -> None:
-    dataset, trainer = config.dataset, config.trainer
-    check_count("trainer.epochs", trainer.epochs, maximum=100_000)
-    check_count("trainer.batch_size", trainer.batch_size, maximum=65_536)
-    check_count("trainer.eval_every", trainer.eval_every)
-    check_count("trainer.workers", trainer.workers or 0, 0, 256)
-    check_number("trainer.checkpoint_minutes", trainer.checkpoint_minutes)
-    check_choice("trainer.precision", trainer.precision, ["auto", *PRECISIONS])
-    check_choice("trainer.graph", trainer.graph, ("auto", "true", "false"))
-    check_choice("wandb.mode", config.wandb.mode, MODES)
-    check_choice("noise.kind", config.noise.kind, ("superclass", "symmetric"))
-    check_number("noise", config.noise.rate, 0, 1)
-    check_number("dataset.fraction", dataset.fraction, 0, 1, above=True)
-    check_number("dataset.val_fraction", dataset.val_fraction, 0, 0.9)
-    check_count("dataset.image_size", dataset.image_size, 8, 2048)
-    check_count("dataset.max_classes", 4 if dataset.max_classes is None else dataset.max_classes, 4)
-    check_count("model.head_width", config.model["head_width"], 0, 65_536)
-    if len(dataset.mean) != 3 or len(dataset.std) != 3 or min(dataset.std) <= 0:
-        raise UserError("dataset.mean and dataset.std need three numbers each, and std must be above 0.")
-    for name in ("lr", "momentum", "weight_decay"):
-        if (value := config.optimizer.get(name)) is not None:
-            check_number(f"optimizer.{name}", value, above=name == "lr")
-    if trainer.patience is not None:
-        check_count("trainer.patience", trainer.patience)
-    for key, needs in (
-        ("trainer.patience", trainer.patience),
-        ("objective", (config.objective or "").startswith("val_")),
-    ):
-        if needs and not dataset.val_fraction:
-            raise UserError(f"{key} needs validation images. Use dataset.val_fraction=0.1.")
-
-
-def _check_frozen(config: Config) -> None:
-    if config.model["frozen"] is not True:
-        raise UserError(f"model.frozen={config.model['frozen']} is not allowed. Use true or false.")
-    if not config.model.get("weights"):
-        raise UserError(f"model.frozen=true needs weights, and {config.model['name']} has none. Set model.weights.")
-    if config.augment.image or config.augment.batch:
-        raise UserError(
-            f"model.frozen=true embeds each image once, so augment={config.augment.name} cannot act. Drop it."
-        )
+def count_steps(config: Config, data: ImageData, splits: Splits) -> int:
+    """Of a whole run, without building its model."""
+    task = make_task(config)
+    if is_builder(task):
+        return config.trainer.epochs * task.count_steps(builders.ingredients(config), legacy.without_later_facts(data))
+    return config.trainer.epochs * task.count_steps(splits)

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from functools import cache
@@ -13,58 +12,45 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from seqdraw.data.batching import in_batches
-from seqdraw.data.cache import cached_folder, read_arrays
-from seqdraw.data.changes import checksum
-from seqdraw.data.feature_store import FeatureStore
-from seqdraw.data.images import Array, ImageData, Split
+from seqdraw.config.schema import Config
+from seqdraw.data.disk.cache import cached_folder
+from seqdraw.data.disk.changes import checksum
+from seqdraw.data.disk.feature_store import FeatureStore
+from seqdraw.data.images import Array, ImageData, Split, fingerprint_of
 from seqdraw.data.loaders import Loader
-from seqdraw.engine.identity import identity
-from seqdraw.engine.schema import Config
 from seqdraw.files import atomic_write
+from seqdraw.runs import legacy
+from seqdraw.runs.folder import BACKBONE_FILE
+from seqdraw.runs.name import identity
+from seqdraw.runs.networks import seeded_network
+from seqdraw.tasks.loading import make_loader
 from seqdraw.tasks.runtime import Runtime
 
 _BATCH = 64
-BACKBONE_FILE = "backbone.safetensors"
 
 
-def numbered(data: ImageData) -> ImageData:
-    """`data` with each image's number in its place."""
-    train, test = np.split(np.arange(len(data.train) + len(data.test)), [len(data.train)])
-    return replace(data, train=Split(train, data.train.labels), test=Split(test, data.test.labels))
-
-
-def store_for(
-    config: Config,
-    data: ImageData,
-    backbone: Callable[[], nn.Module],
-    loader: Callable[[Split], Loader],
-    runtime: Runtime,
-) -> FeatureStore:
+def store_for(config: Config, data: ImageData, runtime: Runtime) -> FeatureStore:
     """Features are computed in fp32, whatever the run's precision, so that they serve every run."""
     preprocessing = [getattr(config.dataset, key) for key in ("image_size", "mean", "std", "square_test_resize")]
-    key = _key(config, data.fingerprint, checksum(data, _folder(config).parent), preprocessing)
-    network = cache(lambda: replace(runtime, precision="fp32").place(backbone()).eval())
-    everything = cache(lambda: data.train.join(data.test))
-    store = FeatureStore(_folder(config) / f"v2-{key}", lambda some: _embed(network(), loader(everything().take(some))))
-    whole = read_arrays(_folder(config) / f"v1-{key}.npz")
-    if whole is not None:
-        rows = np.concatenate([whole["train"], whole["test"]])
-        if not _is_half_precision(rows):
-            store.add(np.arange(len(rows)), rows)
+    contents = checksum(data, _folder(config).parent)
+    key = _key(config, data.fingerprint, contents, preprocessing, *map(fingerprint_of, data.parts[2:]))
+    network = cache(lambda: replace(runtime, precision="fp32").place(seeded_network(config, 0)).eval())
+
+    def embed(numbers: Array) -> Array:
+        return _embed(network(), make_loader(config, Split(data.images(numbers), numbers), runtime))
+
+    store = FeatureStore(_folder(config) / f"v2-{key}", embed)
+    rows = legacy.whole_features(_folder(config) / f"v1-{key}.npz")
+    if rows is not None:
+        store.add(np.arange(len(rows)), rows)
     return store
 
 
-def _is_half_precision(rows: Array) -> bool:
-    sample = torch.from_numpy(rows[:64])
-    return any(torch.equal(sample.to(half).float(), sample) for half in (torch.bfloat16, torch.float16))
-
-
-def keep_backbone(config: Config, backbone: Callable[[], nn.Module], run: Path) -> None:
+def keep_backbone(config: Config, run: Path) -> None:
     """The checkpoint has only the head, and a run's folder must be enough to predict with. A link takes no room."""
 
     def save(folder: Path) -> None:
-        weights = {name: tensor.contiguous() for name, tensor in backbone().state_dict().items()}
+        weights = {name: tensor.contiguous() for name, tensor in seeded_network(config, 0).state_dict().items()}
         (folder / BACKBONE_FILE).write_bytes(safetensors.torch.save(weights))
 
     if not (run / BACKBONE_FILE).exists():
@@ -89,5 +75,5 @@ def _key(config: Config, *others: object) -> str:
 
 @torch.no_grad()
 def _embed(network: nn.Module, loader: Loader) -> Array:
-    with closing(loader.batches(in_batches(np.arange(len(loader.split)), _BATCH))) as loaded:
+    with closing(loader), closing(loader.in_order(_BATCH)) as loaded:
         return torch.cat([network(images).float().cpu() for images, _ in loaded]).numpy()

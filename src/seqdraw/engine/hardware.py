@@ -11,10 +11,21 @@ from pathlib import Path
 
 import torch
 
+from seqdraw.config.schema import Config
+from seqdraw.engine import distributed
 from seqdraw.errors import UserError
+from seqdraw.tasks.runtime import Runtime
 
 _CUDA_12_BUILD = "torch==2.10.0 torchvision==0.25.0"
 _NVIDIA_DRIVER = Path("/dev/nvidiactl")
+
+
+def choose_runtime(config: Config) -> Runtime:
+    """Looks at the GPU without taking it, so that a trial in another process still can."""
+    trainer, (rank, local_rank, world_size) = config.trainer, distributed.place()
+    device = choose_device(trainer.device, local_rank)
+    workers = default_workers(device) if trainer.workers is None else trainer.workers
+    return Runtime(device, choose_precision(trainer.precision, device), trainer.compile, rank, world_size, workers)
 
 
 def choose_device(name: str, local_rank: int = 0) -> torch.device:
@@ -111,14 +122,19 @@ def _container_cpus() -> int | None:
 
 
 def default_workers(device: torch.device) -> int:
-    return min(allocated_cpus(), 4 if device.type == "cpu" else 16)
+    """Beside a GPU, every CPU that the job was given decodes. Without one, they have the training to do."""
+    return min(allocated_cpus(), 4 if device.type == "cpu" else 256)
 
 
-def prepare(device: torch.device) -> None:
+def prepare(runtime: Runtime) -> None:
+    device = runtime.device
+    if runtime.compile:
+        torch.compiler.reset()  # Or the runs of a sweep would add up to the limit on recompiling.
     torch.set_num_threads(min(torch.get_num_threads(), allocated_cpus()))
     if device.type == "cuda":
         torch.cuda.set_device(device)
         torch.backends.cudnn.benchmark = True
+        torch.backends.cudnn.allow_tf32 = False  # By default, fp32 convolutions keep only 10 bits.
     elif device.type == "cpu":
         _keep_freed_memory()
 

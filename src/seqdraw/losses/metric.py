@@ -41,6 +41,8 @@ class _MarginedLoss(nn.Module):
 class ContrastiveLoss(_MarginedLoss):
     """d_ap + relu(gamma - d_an)."""
 
+    capturable = True
+
     def __init__(self, gamma: float = 1.0, *, reduction: str = "mean") -> None:
         super().__init__(gamma, reduction)
 
@@ -51,6 +53,8 @@ class ContrastiveLoss(_MarginedLoss):
 
 class TripletLoss(_MarginedLoss):
     """relu(d_ap - d_an + gamma)."""
+
+    capturable = True
 
     def __init__(self, gamma: float = 0.2, *, reduction: str = "mean") -> None:
         super().__init__(gamma, reduction)
@@ -66,6 +70,8 @@ class MarginLoss(_MarginedLoss):
     There is one `beta` per class, or one in all without `num_classes`. Give it to your optimiser, at
     `learning_rate` for the recipe. The mean is over the terms that are not zero.
     """
+
+    capturable = True
 
     def __init__(
         self,

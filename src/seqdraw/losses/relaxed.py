@@ -23,6 +23,8 @@ class RelaxedTopKLoss(TopKLoss):
     This is difftopk's `smce` mode. `p_k` is uniform over 1 to k by default.
     """
 
+    capturable = True
+
     def __init__(
         self,
         sorter: str = "softsort",

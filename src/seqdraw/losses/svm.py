@@ -15,6 +15,8 @@ class SmoothTopKSVMLoss(TopKLoss):
     e_j is the elementary symmetric polynomial of degree j in the other classes' x.
     """
 
+    capturable = True
+
     def __init__(
         self,
         k: int = 5,

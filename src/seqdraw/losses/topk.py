@@ -163,6 +163,8 @@ class TopKLoss(nn.Module):
 class CrossEntropyLoss(TopKLoss):
     """Cross-entropy. `k` does not change it; a training run reports the top-k accuracy for it."""
 
+    capturable = True
+
     def per_sample(self, logits: Tensor, target: Tensor) -> Tensor:
         return F.cross_entropy(logits, target, reduction="none")
 

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from seqdraw.errors import check_count
+
 
 def label_ranks(logits: Tensor, labels: Tensor) -> Tensor:
     """How many classes come before the label: it is in the top k if that is under k.
@@ -13,3 +15,16 @@ def label_ranks(logits: Tensor, labels: Tensor) -> Tensor:
     earlier = torch.arange(logits.shape[1], device=logits.device) < labels[:, None]
     behind = (logits < own) | ((logits == own) & ~earlier)
     return logits.shape[1] - behind.sum(1)
+
+
+def top_k_accuracy(logits: Tensor, labels: Tensor, k: int = 1) -> float:
+    """The percentage of images whose label is among the k highest logits."""
+    return 100 * int((label_ranks(logits, labels) < k).sum()) / len(labels)
+
+
+def macro_accuracy(logits: Tensor, labels: Tensor, k: int = 1) -> float:
+    """The mean of each class's top-k accuracy, over the classes that have images."""
+    check_count("k", k)
+    hits = labels[label_ranks(logits, labels) < k].bincount(minlength=logits.shape[1]).cpu().double()
+    images = labels.bincount(minlength=logits.shape[1]).cpu()
+    return 100 * float((hits / images)[images > 0].mean())

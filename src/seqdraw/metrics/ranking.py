@@ -4,13 +4,14 @@ import math
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from seqdraw.metrics.search import best_scores, score_blocks
 
 
 class Ranking(NamedTuple):
-    """An entry for each query, in order of label. R is the number of its classmates."""
+    """An entry for each query. R is the number of its classmates."""
 
     first_match: Tensor  # how many images come before the nearest classmate; infinity if there is none
     average_precision: Tensor  # over the R nearest
@@ -35,6 +36,27 @@ def rank_classmates(points: Tensor, labels: Tensor, precisions: bool) -> Ranking
             band = slice(first_of[rows.start], stop_of[rows.stop - 1])
             ranking.first_match[rows] = _first_match(scores, band, labels[rows, None] == labels[band], original)
     return ranking
+
+
+def rank_in_gallery(points: Tensor, labels: Tensor, queries: Tensor, gallery: Tensor) -> Ranking:
+    """`queries` and `gallery` are rising indices, and may overlap."""
+    ranking = Ranking(*points.new_zeros(3, len(queries)))
+    with torch.autocast(points.device.type, enabled=False):
+        for rows, scores in score_blocks(points[queries], points[gallery]):
+            is_itself = queries[rows, None] == gallery
+            scores.masked_fill_(is_itself, -math.inf)
+            same_class = (labels[queries[rows], None] == labels[gallery]) & ~is_itself
+            classmates = same_class.sum(1)
+            nearest = _nearest(F.pad(scores, (0, 1), value=-math.inf), int(classmates.max()), _places(gallery))
+            precisions = _precisions(same_class.gather(1, nearest), classmates)
+            ranking.average_precision[rows], ranking.precision[rows] = precisions
+            ranking.first_match[rows] = _first_match(scores, slice(None), same_class, gallery)
+    return ranking
+
+
+def _places(gallery: Tensor) -> Tensor:
+    """With one more, for the column that lets a query's classmates be the whole gallery."""
+    return torch.arange(len(gallery) + 1, device=gallery.device)
 
 
 def _nearest(scores: Tensor, count: int, original: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from seqdraw.errors import UserError, check_count
 from seqdraw.metrics.clustering import kmeans, normalized_mutual_information, pairwise_f1
-from seqdraw.metrics.ranking import Ranking, rank_classmates
+from seqdraw.metrics.ranking import Ranking, rank_classmates, rank_in_gallery
 
 
 @torch.no_grad()
@@ -23,6 +23,28 @@ def retrieval_metrics(
     queries = _ranked_queries(points, labels, ks, precisions=True)
     at_r = {"map@r": _percent(queries.average_precision), "r_precision": _percent(queries.precision)}
     return recalls(queries.first_match, ks) | clustering_scores(points, labels, seed) | at_r
+
+
+@torch.no_grad()
+def gallery_metrics(
+    embeddings: Tensor,
+    labels: Tensor,
+    queries: Tensor,
+    gallery: Tensor,
+    ks: Sequence[int] = (1, 2, 4, 8),
+    seed: int = 0,
+) -> dict[str, float]:
+    """The same scores, where the images that the mask `queries` marks are searched among those that `gallery` marks.
+
+    An image that is both does not find itself. The clustering scores are of all the images.
+    """
+    points, labels = checked_points(embeddings, labels)
+    for k in ks:
+        check_count("k", k)
+    asking, offered = (mask.to(points.device).nonzero()[:, 0] for mask in (queries, gallery))
+    ranked = _with_classmates(rank_in_gallery(points, labels, asking, offered))
+    at_r = {"map@r": _percent(ranked.average_precision), "r_precision": _percent(ranked.precision)}
+    return recalls(ranked.first_match, ks) | clustering_scores(points, labels, seed) | at_r
 
 
 @torch.no_grad()
@@ -45,7 +67,10 @@ def clustering_scores(points: Tensor, labels: Tensor, seed: int = 0) -> dict[str
 def _ranked_queries(points: Tensor, labels: Tensor, ks: Sequence[int], precisions: bool) -> Ranking:
     for k in ks:
         check_count("k", k)
-    ranking = rank_classmates(points, labels, precisions)
+    return _with_classmates(rank_classmates(points, labels, precisions))
+
+
+def _with_classmates(ranking: Ranking) -> Ranking:
     has_classmate = ranking.first_match.isfinite()
     if not has_classmate.any():
         warnings.warn("No image has a classmate, so every retrieval score is 0. Use two images a class.", stacklevel=2)

@@ -12,6 +12,7 @@ class Head(nn.Module):
     With `components`, the standardised features are first projected on that many of their principal axes.
     """
 
+    capturable = True
     mean: Tensor
     deviation: Tensor
     axes: Tensor | None

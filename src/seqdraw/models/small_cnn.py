@@ -5,7 +5,8 @@ from itertools import pairwise
 from torch import nn
 
 from seqdraw.errors import UserError, check_count
-from seqdraw.models.weights import is_weights_file, load_weights
+from seqdraw.files import is_weights_file
+from seqdraw.models.weights import load_weights
 
 
 def small_cnn(outputs: int, image_size: int = 32, width: int = 32, weights: str | None = None) -> nn.Module:
@@ -23,4 +24,5 @@ def small_cnn(outputs: int, image_size: int = 32, width: int = 32, weights: str 
     model = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), head)
     if weights:
         load_weights(model, weights, head=str(len(model) - 1))
+    vars(model)["capturable"] = True
     return model

@@ -1,6 +1,7 @@
 """Loads a network's weights from a file, without running code from it."""
 
 import logging
+import math
 import re
 import zipfile
 from collections.abc import Collection, Mapping
@@ -30,18 +31,15 @@ class _Unread:
         pass
 
 
-def is_weights_file(weights: str) -> bool:
-    """Whether `weights` names a file, as opposed to a timm tag."""
-    return "/" in weights or "." in weights or Path(weights).is_file()
-
-
 def load_weights(model: nn.Module, file: str, head: str | tuple[str, ...]) -> None:
     """Reads safetensors, a state dict or a checkpoint. A `head` that does not fit stays as it is."""
     path = Path(file).expanduser()
     if not path.is_file():
         raise UserError(f"There is no weights file {path.absolute()}. Correct model.weights.")
     own = model.state_dict()
-    state = _unwrapped(_read_tensors(path), own)
+    state = _unwrapped(_network_in(_read_tensors(path), own, path), own)
+    if "pos_embed" in state.keys() & own.keys() and state["pos_embed"].shape != own["pos_embed"].shape:
+        state["pos_embed"] = _resized_positions(state["pos_embed"], model)
     shapes = {name: value.shape for name, value in state.items()}
     unfit = [name for name in own if shapes.get(name) != own[name].shape and "num_batches_tracked" not in name]
     heads = tuple(f"{name}." for name in ([head] if isinstance(head, str) else head))
@@ -76,6 +74,35 @@ def _unpickled(path: Path) -> Any:
     )
     with torch.serialization.safe_globals([(_Unread, name) for name in named]):
         return torch.load(path, map_location="cpu", weights_only=True)
+
+
+def _network_in(state: Mapping[str, Tensor], own: Collection[str], path: Path) -> Mapping[str, Tensor]:
+    """A Lightning module keeps its network under one name, and a loss's or a metric's buffers under others."""
+    parts: dict[str, dict[str, Tensor]] = {}
+    for name, value in state.items():
+        part, _, rest = name.partition(".")
+        parts.setdefault(part, {})[rest] = value
+    networks = [part for part in parts if 2 * len(_unwrapped(parts[part], own).keys() & set(own)) > len(own)]
+    if len(networks) != 1:
+        return state
+    others = sorted(parts.keys() - set(networks))
+    if others:
+        log.info("The network in %s is %s. Left out: %s.", path, networks[0], ", ".join(others))
+    return parts[networks[0]]
+
+
+def _resized_positions(positions: Tensor, model: Any) -> Tensor:
+    """A transformer's grid of position embeddings, for this model's image size, as timm resizes its own."""
+    from timm.layers import resample_abs_pos_embed
+
+    grid = getattr(getattr(model, "patch_embed", None), "grid_size", None)
+    if grid is None or positions.ndim != 3:
+        return positions
+    extra_tokens = model.pos_embed.shape[1] - grid[0] * grid[1]
+    side = math.isqrt(max(positions.shape[1] - extra_tokens, 0))
+    if side**2 + extra_tokens != positions.shape[1]:
+        return positions
+    return resample_abs_pos_embed(positions, list(grid), num_prefix_tokens=extra_tokens)
 
 
 def _unwrapped(state: Mapping[str, Tensor], own: Collection[str]) -> dict[str, Tensor]:

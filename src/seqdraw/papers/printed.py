@@ -1,4 +1,4 @@
-"""A table's printed figures, from a CSV with the name of its experiment."""
+"""A table's printed scores, from a CSV with the name of its experiment."""
 
 import csv
 import io
@@ -11,18 +11,18 @@ from seqdraw.errors import UserError
 from seqdraw.files import read_text
 from seqdraw.papers.recipes import FOLDER
 
-_FIGURE = re.compile(r"([-+]?\d*[.,]?\d+)\s*%?(?:\s*\(printed as (.+)\))?")
+_NUMBER = re.compile(r"([-+]?\d*[.,]?\d+)\s*%?(?:\s*\(printed as (.+)\))?")
 _PLAIN_SETTINGS = ("method", "dataset", "loss", "sampler", "model", "optimizer", "schedule", "augment", "noise")
 
 
-class Figure(NamedTuple):
+class PrintedScore(NamedTuple):
     settings: dict[str, Any]
     metric: str
     value: float
     misprint: str | None = None
 
 
-def printed_figures(experiment_file: Path) -> list[Figure]:
+def printed_scores(experiment_file: Path) -> list[PrintedScore]:
     """The CSV lies beside the experiment's file, or in a paper's folder. Its columns are settings, then metrics."""
     candidates = [experiment_file.with_suffix(".csv"), *FOLDER.glob(f"*/{experiment_file.stem}.csv")]
     if (path := next(filter(Path.is_file, candidates), None)) is None:
@@ -35,7 +35,7 @@ def printed_figures(experiment_file: Path) -> list[Figure]:
     keys = [name for name in header if "." in name or name in _PLAIN_SETTINGS]
     if not keys:
         raise UserError(f"{path} starts with no header. Make its first line settings and metrics, like method,top1.")
-    figures = []
+    scores = []
     for number, row in rows[1:]:
         if any(row[len(header) :]):
             raise UserError(f"{path}, line {number}, has more fields than the header. Quote any that holds a comma.")
@@ -44,10 +44,10 @@ def printed_figures(experiment_file: Path) -> list[Figure]:
             raise UserError(f"{path}, line {number}, has no {empty[0]}. Fill it in.")
         settings = {key: _value(fields.pop(key)) for key in keys}
         for metric, field in fields.items():
-            if not (match := _FIGURE.fullmatch(field)):
+            if not (match := _NUMBER.fullmatch(field)):
                 raise UserError(f"{path}, line {number}: {metric} is {field!r}. Write a number, or remove it.")
-            figures.append(Figure(settings, metric, _value(match[1]), match[2]))
-    return figures
+            scores.append(PrintedScore(settings, metric, _value(match[1]), match[2]))
+    return scores
 
 
 def _value(text: str) -> Any:

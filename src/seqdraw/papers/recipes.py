@@ -1,13 +1,11 @@
-"""The locked recipes in each paper's `recipe.yaml`, and whether a run follows one."""
+"""The locked recipes in each paper's `recipe.yaml`."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import yaml
-
-from seqdraw.settings import IMPLIED_BY_OLDER_RUNS
 
 FOLDER = Path(__file__).parent
 METHOD_GROUPS = ("sampler", "loss")
@@ -16,8 +14,8 @@ _FREE = ("seed", "tag", "trainer.eval_every", "data", "dataset.name", "loss.name
 Allowed = dict[str, list[Any]]  # by dotted key, the usual value first
 
 
-def follows_a_paper(settings: Mapping[str, Any], apart_from: Collection[str] = ()) -> bool:
-    """Whether a run's flat settings are a paper's, apart from what that paper's tables vary.
+def locked_recipes(settings: Mapping[str, Any], apart_from: Collection[str] = ()) -> Iterator[tuple[Allowed, set[str]]]:
+    """For each paper with this run's data set: the values that it allows, and the keys that may have any.
 
     A loss or sampler with a name of its own may have any arguments.
     """
@@ -32,9 +30,7 @@ def follows_a_paper(settings: Mapping[str, Any], apart_from: Collection[str] = (
             locked = locked_method(group, settings.get(f"{group}.name"), dataset)
             allowed |= locked
             free |= {key for key in settings if key.startswith(f"{group}.") and not locked}
-        if all(_holds(settings, key, allowed) for key in (allowed.keys() | settings.keys()) - free):
-            return True
-    return False
+        yield allowed, free
 
 
 @cache
@@ -49,19 +45,12 @@ def locked_method(group: str, name: str | None, dataset: str | None) -> Allowed:
 def locked_keys() -> set[str]:
     """The settings that any recipe fixes, apart from its methods' arguments."""
     parts = (part for paper in _papers() for part in (paper["settings"], paper["varied"], *paper["datasets"].values()))
-    return {*_FREE, *IMPLIED_BY_OLDER_RUNS, *(key for part in parts for key in part)}
+    return {*_FREE, *(key for part in parts for key in part)}
 
 
 def is_ours(name: str) -> bool:
     """Whether this repo adds the loss or sampler to the papers'."""
     return any(name in (*paper["ours"], *paper.get("tuned", ())) for paper in _papers())
-
-
-def _holds(settings: Mapping[str, Any], key: str, allowed: Allowed) -> bool:
-    known = {**IMPLIED_BY_OLDER_RUNS, **settings}
-    if key not in allowed:
-        return key in IMPLIED_BY_OLDER_RUNS and settings[key] == IMPLIED_BY_OLDER_RUNS[key]
-    return key in known and known[key] in allowed[key]
 
 
 def _allowed(entries: dict[str, Any], dataset: str | None) -> Allowed:

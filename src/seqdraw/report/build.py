@@ -10,13 +10,17 @@ from pathlib import Path
 import jinja2
 
 from seqdraw.files import atomic_write
-from seqdraw.papers.experiments import Experiment, read_experiments
-from seqdraw.papers.methods import Namer, label, read_options, spelled
-from seqdraw.report import formats
+from seqdraw.report import formats, latex
+from seqdraw.report.agreement import Agreement, agreement_frame, agreements, reliability
 from seqdraw.report.claims import Verdict, verdicts_on
+from seqdraw.report.experiment_files import read_experiments
+from seqdraw.report.experiments import Conditions, Experiment, Table
 from seqdraw.report.groups import FULL, SIZES, Group, Reasons, grouped, size_of
+from seqdraw.report.methods import Namer, as_text, label
+from seqdraw.report.options import Options
 from seqdraw.report.pivots import Pivot, axis_values, pivots_of
 from seqdraw.report.runs import Run, as_frame, read_runs
+from seqdraw.report.selection import selected
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,7 @@ class Picture:
     name: str
     group: Group
     png: bytes
+    pdf: bytes
 
 
 @dataclass
@@ -35,22 +40,36 @@ class Section:
     left_out: Reasons
     pivots: list[Pivot]
     verdicts: list[Verdict]
+    agreements: list[Agreement]
     pictures: list[Picture] = field(default_factory=list)
 
 
 class Report:
-    def __init__(self, out_dir: Path, config_dirs: Sequence[Path] = (), own_table: Experiment | None = None) -> None:
-        self.options = read_options(config_dirs)
-        self.experiments = read_experiments(self.options, config_dirs)
-        self.runs, self.skipped = read_runs(out_dir)
+    def __init__(
+        self,
+        out_dir: Path,
+        config_dirs: Sequence[Path] = (),
+        own_table: Experiment | None = None,
+        where: Conditions | None = None,
+    ) -> None:
+        self.options = Options(config_dirs)
+        self.experiments = read_experiments(self.options)
+        runs, self.skipped = read_runs(out_dir)
+        self.runs = selected(runs, where or {})
         self.frame = as_frame(self.runs)
         self.own_table, self._settings = own_table, {key for run in self.runs for key in run.settings}
 
     @cached_property
     def sections(self) -> list[Section]:
-        return [*map(self.section, [*filter(None, [self.own_table]), *self.experiments])]
+        sections = [*map(self.section, [*filter(None, [self.own_table]), *self.experiments])]
+        every = [one for section in sections for one in section.agreements]
+        for section in sections:
+            section.verdicts = [_with_reliability(verdict, every) for verdict in section.verdicts]
+        return sections
 
     def section(self, experiment: Experiment, chosen: Sequence[str] = ()) -> Section:
+        if not experiment.shipped:
+            experiment = replace(experiment, table=self._with_brought_keys(experiment.table))
         table = experiment.table
         is_open = table.every_method or not experiment.shipped
         elsewhere = set() if is_open else self._shipped_methods - self._methods_of(experiment)
@@ -60,18 +79,33 @@ class Report:
         groups, left_out = grouped(experiment, self.runs, self.frame, self.options, elsewhere)
         # A baseline from the other axis makes that the compared one.
         for axis in table.axes if table.baseline and not experiment.claims else ():
-            if any(table.baseline[0] in map(spelled, axis_values(group, table, axis)) for group in groups):
+            if any(table.baseline[0] in map(as_text, axis_values(group, table, axis)) for group in groups):
                 experiment = replace(experiment, table=(table := replace(table, compare=axis)))
         values = {axis: [one for group in groups for one in axis_values(group, table, axis)] for axis in table.axes}
         if "method" in values and experiment.planned:  # A claim may wait for runs of a method that we ship.
             values["method"] += self._shipped_methods
-        experiment.check_values(values, [*chosen, *table.baseline * any(group.runs for group in groups)])
+        experiment.check_values(values, [*chosen, *table.baseline] if any(group.runs for group in groups) else chosen)
         # A table with no runs shows the paper's figures, unless smaller runs on its data set show them already.
         ran = {group.dataset for group in groups if group.runs}
         shown = [group for group in groups if group.runs or (experiment.printed and group.dataset not in ran)]
         pivots = [pivot for group in shown for pivot in pivots_of(experiment, group, chosen)]
         verdicts = [verdict for claim in experiment.claims for verdict in verdicts_on(claim, table, groups)]
-        return Section(experiment, groups, left_out, pivots, verdicts)
+        found = [one for group in groups if group.runs and experiment.printed for one in agreements(experiment, group)]
+        return Section(experiment, groups, left_out, pivots, verdicts, found)
+
+    def _with_brought_keys(self, table: Table) -> Table:
+        """A loss that ships its own rate is one method with it, and so stands in one table with the others."""
+        if table.select or not table.axes:
+            return table
+        for axis in {"method", "loss.name", "sampler.name"} & {table.compared}:
+            namer = Namer(axis, self.options)
+            brought = {key for run in self.runs for key in namer.brought_keys(run.settings)} & self._settings
+            return replace(table, method_keys=sorted({*table.method_keys, *(brought - {*table.axes})}))
+        return table
+
+    @property
+    def agreements(self) -> list[Agreement]:
+        return [one for section in self.sections for one in section.agreements]
 
     @property
     def verdicts(self) -> list[Verdict]:
@@ -105,6 +139,20 @@ class Report:
         return set(map(Namer("method", self.options), experiment.planned))
 
 
+def _with_reliability(verdict: Verdict, every: list[Agreement]) -> Verdict:
+    """From its own table if the paper prints that, or else from the others with runs of this size and task."""
+    group = verdict.group
+    if group is None:
+        return verdict
+    own = [one for one in every if one.group is group]
+    alike = [one for one in every if one.group.family == group.family and _task(one.group) == _task(group)]
+    return replace(verdict, reliability=reliability(own or alike))
+
+
+def _task(group: Group) -> str | None:
+    return group.shared.get("task.name")
+
+
 def draw_pictures(section: Section) -> list[Picture]:
     from seqdraw.report.plots import drawn, panels_of  # matplotlib is slow to import.
 
@@ -113,8 +161,10 @@ def draw_pictures(section: Section) -> list[Picture]:
         if plot and (panels := panels_of(experiment, group, plot, with_paper)):
             with_paper = with_paper and not any("paper" in title for title in panels)
             names = [*map(label, plot.methods or axis_values(group, experiment.table, experiment.table.compared))]
-            png = drawn(panels, plot, f"{experiment.title}. {group.title}", names)
-            pictures.append(Picture(f"{experiment.file}-{len(pictures) + 1}", group, png))
+            png, pdf = (
+                drawn(panels, plot, f"{experiment.title}. {group.title}", names, kind=one) for one in ("png", "pdf")
+            )
+            pictures.append(Picture(f"{experiment.file}-{len(pictures) + 1}", group, png, pdf))
     return pictures
 
 
@@ -126,19 +176,24 @@ def write_report(report: Report, folder: Path) -> list[Path]:
         "runs.csv": formats.as_csv(report.frame),
         "claims.md": f"# Claims\n\n{formats.frame_markdown(verdicts)}\n",
         "claims.csv": formats.as_csv(verdicts),
-        "tables.tex": formats.latex_document(section.experiment.file for section in sections),
+        "agreement.csv": formats.as_csv(agreement_frame(report.agreements)),
     }
+    tables = []
     for section in sections:
         experiment, section.pictures = section.experiment, draw_pictures(section)
         files[f"{experiment.file}.md"] = formats.as_markdown(experiment.title, section.pivots)
         files[f"{experiment.file}.csv"] = formats.as_csv(formats.cell_frame(section.pivots))
-        files[f"{experiment.file}.tex"] = formats.as_latex(experiment.title, section.pivots)
-        files |= {f"{picture.name}.png": picture.png for picture in section.pictures}
+        for number, pivot in enumerate(sorted(section.pivots, key=lambda pivot: not pivot.group.runs), 1):
+            tables.append(experiment.file if number == 1 else f"{experiment.file}-{number}")
+            files[f"{tables[-1]}.tex"] = latex.as_latex(experiment.title, pivot, tables[-1])
+        for picture in section.pictures:
+            files |= {f"{picture.name}.png": picture.png, f"{picture.name}.pdf": picture.pdf}
+    files["tables.tex"] = latex.latex_document(tables)
     files["index.html"] = _page(report)
     folder.mkdir(parents=True, exist_ok=True)
-    # An earlier report's plots may show runs that are gone.
-    for old in (path for section in report.sections for path in folder.glob(f"{section.experiment.file}-*.png")):
-        if old.stem.rpartition("-")[2].isdigit():
+    # An earlier report's plots and tables may show runs that are gone.
+    for old in [path for section in report.sections for path in folder.glob(f"{section.experiment.file}-*")]:
+        if old.stem.rpartition("-")[2].isdigit() and old.suffix in (".png", ".pdf", ".tex"):
             old.unlink()
     for name, content in files.items():
         with atomic_write(folder / name) as file:

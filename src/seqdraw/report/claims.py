@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 
-from seqdraw.papers.experiments import Claim, Comparison, Table, unmet
-from seqdraw.papers.methods import heading, spelled
+from seqdraw.report.agreement import Reliability
+from seqdraw.report.experiments import Claim, Comparison, Table, unmet
 from seqdraw.report.groups import FULL, Group
+from seqdraw.report.methods import as_text, heading
 from seqdraw.report.paired import paired_difference
 from seqdraw.report.pivots import axis_values, by_seed, moved
 from seqdraw.report.runs import Run
@@ -35,6 +36,8 @@ class Verdict:
     size: str
     scope: str
     outcomes: list[Outcome]
+    group: Group | None = None  # of smaller runs
+    reliability: Reliability | None = None  # if the paper prints scores to compare these runs with
 
     @property
     def ran(self) -> list[Outcome]:
@@ -48,6 +51,15 @@ class Verdict:
         if results == {HOLDS} and self.ran == self.outcomes:
             return "supported" if self.size == FULL else "agrees at this size"
         return "agrees where run" if results == {HOLDS} and self.size != FULL else UNDECIDED
+
+    @property
+    def caveat(self) -> str:
+        """How far runs of this size can stand in for the paper's."""
+        if self.size == FULL:
+            return ""
+        if self.reliability is None:
+            return "no printed table to check these runs against"
+        return f"unreliable: {self.reliability}" if self.reliability.is_low else str(self.reliability)
 
     @property
     def tally(self) -> str:
@@ -76,7 +88,9 @@ def verdicts_on(claim: Claim, table: Table, groups: list[Group]) -> list[Verdict
         absent = {one.dataset: one for one in full if one.dataset not in {group.dataset for group in alike}}
         alike += [replace(group, cells={position: [] for position in group.cells}) for group in absent.values()]
         verdicts.append(Verdict(claim, FULL, f"{FULL}, tag={tag}" if tag else FULL, outcomes(alike)))
-    smaller = [Verdict(claim, group.size, group.title, outcomes([group])) for group in groups if group.size != FULL]
+    smaller = [
+        Verdict(claim, group.size, group.title, outcomes([group]), group) for group in groups if group.size != FULL
+    ]
     return verdicts + [verdict for verdict in smaller if verdict.ran]
 
 
@@ -87,15 +101,16 @@ def _outcomes(compare: Comparison, table: Table, group: Group) -> list[Outcome]:
 
 
 def _at_every_level(compare: Comparison, table: Table, group: Group) -> Iterator[Outcome]:
-    names = {spelled(value): value for value in axis_values(group, table, table.compared)}
+    names = {as_text(value): value for value in axis_values(group, table, table.compared)}
     for level in dict.fromkeys(moved(table, position, None) for position in group.cells):
         settings = {axis: value for axis, value in zip(table.axes, level, strict=True) if axis != table.compared}
         if unmet(group.shared | settings, compare.where, compare.unless):
             continue
         runs = {name: group.cells.get(moved(table, level, value), []) for name, value in names.items()}
         method = max(compare.method, key=lambda name: min(2, len(_ended(runs.get(name, [])))))
-        place = "".join(f"{heading(axis)} {spelled(value)}, " for axis, value in settings.items())
-        place = place or f"{group.dataset}, " * (group.size == FULL)
+        place = "".join(f"{heading(axis)} {as_text(value)}, " for axis, value in settings.items())
+        if not place and group.size == FULL:
+            place = f"{group.dataset}, "
         if compare.never_diverges:
             ended = _ended(runs.get(method, []))
             result = OPEN if len(ended) < 2 else FAILS if "diverged" in ended else HOLDS

@@ -6,16 +6,18 @@ from typing import Any
 
 import pandas as pd
 
-from seqdraw.papers.experiments import Experiment, Table, unmet
-from seqdraw.papers.methods import OPTIONAL_KEYS, Namer, Options, Settings, heading, scalar, spelled
-from seqdraw.papers.recipes import METHOD_GROUPS, follows_a_paper
+from seqdraw.papers.recipes import METHOD_GROUPS
+from seqdraw.report.experiments import Experiment, Table, unmet
+from seqdraw.report.methods import OPTIONAL_KEYS, Namer, as_text, heading, scalar
+from seqdraw.report.options import Options, Settings
 from seqdraw.report.runs import STATUSES, Run
+from seqdraw.runs.completion import follows_a_paper
 
 FULL = "full size"
-SIZES = (FULL, "features", "reduced", "custom", "synthetic")
+SIZES = (FULL, "laptop", "features", "reduced", "custom", "synthetic")
 _PROBLEM = ("dataset", "noise", "task", "data", "tag", *OPTIONAL_KEYS)  # what `select` never chooses
-_REPEATS = ("seed", "trainer.eval_every")  # runs that differ only in these repeat one recipe
-_VAGUE = ("data", "noise.kind")  # these name a group only if nothing else does
+_INTERVAL = "trainer.eval_every"  # It changes a run's result only under early stopping.
+_VAGUE = ("data", "noise.file")  # these name a group only if nothing else does
 Position = tuple[Any, ...]  # a value for each of the table's axes
 Reasons = dict[Run, list[str]]  # why each run is left out
 
@@ -44,10 +46,13 @@ class Group:
         """What a reader needs to picture these runs."""
         keys = ["model.name", "trainer.epochs", "dataset.image_size", "dataset.fraction", "dataset.max_classes"]
         keys += ["loss.k", "noise.rate", "noise.kind"]
-        parts = [self.method] * bool(self.method) + [
-            f"{key}={self.shared[key]}" for key in keys if self.shared.get(key)
-        ]
-        return ", ".join(parts + ["a partial copy of the data"] * any(run.partial_data for run in self.runs))
+        parts = [self.method, *(f"{key}={self.shared[key]}" for key in keys if self.shared.get(key))]
+        if any(run.partial_data for run in self.runs):
+            parts.append("a partial or altered copy of the data")
+        return ", ".join(filter(None, parts))
+
+    def lower_is_better(self, metric: str) -> bool:
+        return any(metric in run.lower_is_better for run in self.runs)
 
     def place(self, settings: Settings, table: Table) -> list[Run]:
         """The cell of a run with these settings."""
@@ -66,7 +71,7 @@ def grouped(
     for run in runs:
         settings = run.settings | {"protocol": run.protocol}
         if keys := unmet(settings, table.where, table.unless):
-            reasons[run] = [f"it has {key}={spelled(settings[key])}" for key in keys]
+            reasons[run] = [f"it has {key}={as_text(settings[key])}" for key in keys]
         elif elsewhere and (name := method(settings)) in elsewhere:
             reasons[run] = [f"{name} belongs to another experiment"]
     chosen = [number for number, run in enumerate(runs) if run not in reasons]
@@ -74,12 +79,12 @@ def grouped(
     keys = [
         key
         for key in sorted({key for number in chosen for key in runs[number].settings})
-        if key not in (*_REPEATS, *table.axes)
+        if key not in ("seed", *table.axes)
         and not any(namer.owns(key) for namer in namers.values())
         and (not table.select or key in _PROBLEM or key.partition(".")[0] in _PROBLEM)
     ]
-    optional = [key for key in keys if key in OPTIONAL_KEYS]
-    required = [key for key in keys if key not in OPTIONAL_KEYS]
+    optional = [key for key in keys if key in (*OPTIONAL_KEYS, _INTERVAL)]
+    required = [key for key in keys if key not in optional]
     groups = []
     for _, alike in frame.loc[chosen].groupby(required, dropna=False, sort=False) if chosen else ():
         for shared, own, members in _variants([runs[number] for number in alike.index], optional):
@@ -92,7 +97,7 @@ def grouped(
             groups.append(_filled(Group({"dataset.name": dataset}), [], [], experiment, options, reasons))
     for group in groups:
         changes = _distinction(group, [other for other in groups if other.family == group.family])
-        words = ", ".join(f"{heading(key)} {spelled(value)}" for key, value in changes.items())
+        words = ", ".join(f"{heading(key)} {as_text(value)}" for key, value in changes.items())
         group.title = f"{group.dataset}, {group.size}" + (f" ({words})" if words else "")
         group.method = method(group.shared) if "loss.name" in group.shared else ""
     shown = {run for group in groups for run in group.runs}
@@ -104,14 +109,14 @@ def grouped(
 def size_of(run: Run, apart_from: Collection[str] = ()) -> str:
     if run.synthetic:
         return "synthetic"
-    if follows_a_paper(run.settings, apart_from):
+    if follows_a_paper(run.settings, apart_from) and not run.partial_data:
         return FULL
     return run.protocol if run.protocol in SIZES else "custom"
 
 
 def _namers(table: Table, options: Options, peers: list[Settings]) -> dict[str, Namer]:
     return {
-        axis: Namer(axis, options, peers, table.method_keys * (axis == table.compared), table.axes, table.ranked)
+        axis: Namer(axis, options, peers, table.method_keys if axis == table.compared else [], table.axes, table.ranked)
         for axis in table.axes
         if axis == "method" or axis.endswith(".name")
     }
@@ -119,14 +124,16 @@ def _namers(table: Table, options: Options, peers: list[Settings]) -> dict[str, 
 
 def _variants(runs: list[Run], keys: list[str]) -> Iterator[tuple[Settings, list[Run], list[Run]]]:
     """For each value of the optional `keys`: the runs that have it, and those with the runs that serve any value."""
-    held = {
-        run: {key: value for key in keys if (value := run.settings.get(key, "none")) != "none"}.items() for run in runs
-    }
+    held = {run: {key: run.settings[key] for key in keys if _matters(run, key)}.items() for run in runs}
     variants = [dict(items) for items in dict.fromkeys(map(tuple, held.values()))]
     for variant in variants:
         if not any(variant.items() < other.items() for other in variants):
             own = [run for run in runs if held[run] == variant.items()]
             yield dict(variant), own, [run for run in runs if held[run] <= variant.items()]
+
+
+def _matters(run: Run, key: str) -> bool:
+    return run.settings.get(key, "none") != "none" and (key != _INTERVAL or run.stops_early)
 
 
 def _filled(
@@ -143,14 +150,14 @@ def _filled(
     first: dict[Any, Run] = {}
     for run in sorted(members, key=lambda one: (STATUSES.index(one.status), one.settings.get("trainer.eval_every", 0))):
         cell = group.place(run.settings | {"protocol": run.protocol}, table)
-        twin = first.setdefault((id(cell), run.settings["seed"], table.select and recipe_of(run)), run)
+        twin = first.setdefault((id(cell), run.settings["seed"], table.select and trial_of(run)), run)
         if twin is run:
             cell.append(run)
             group.runs.append(run)
         else:
             reasons[run] = [f"it repeats {twin.place}"]
     group.cells = dict(
-        sorted(group.cells.items(), key=lambda one: (order.get(one[0], len(order)), *map(spelled, one[0])))
+        sorted(group.cells.items(), key=lambda one: (order.get(one[0], len(order)), *map(as_text, one[0])))
     )
     # A method that the table names by its changes may have any, and still stand beside the paper's.
     methods = [namer for namer in group.namers.values() if set(namer.groups) <= set(METHOD_GROUPS)]
@@ -159,8 +166,10 @@ def _filled(
     return group
 
 
-def recipe_of(run: Run) -> tuple[tuple[str, Any], ...]:
-    return tuple((key, scalar(one)) for key, one in sorted(run.settings.items()) if key not in _REPEATS)
+def trial_of(run: Run) -> tuple[tuple[str, Any], ...]:
+    """Its settings, less those in which its repeats differ."""
+    repeats = ("seed",) if run.stops_early else ("seed", _INTERVAL)
+    return tuple((key, scalar(one)) for key, one in sorted(run.settings.items()) if key not in repeats)
 
 
 def _worth_showing(groups: list[Group], experiment: Experiment, reasons: Reasons) -> list[Group]:
@@ -174,14 +183,14 @@ def _worth_showing(groups: list[Group], experiment: Experiment, reasons: Reasons
         if scored and not (table.select in scored if table.select else table.shown_metrics(scored)):
             why = f"it has no {table.select or table.metrics[0]}"
         elif all(unmet(run.settings, table.only_with) for run in group.runs):
-            why = f"no run like it has {spelled(table.only_with)}"
+            why = f"no run like it has {as_text(table.only_with)}"
         elif (size := group.shared.get(table.largest, 0)) < max(one.shared.get(table.largest, 0) for one in siblings):
             why = f"it has {table.largest}={size}, and others have more"
         elif group.dataset not in experiment.datasets and len({one[0] for one in filled[group]}) < table.min_rows:
             why = f"it fills fewer than {table.min_rows} rows"
         # A lone cell beside a real table is a trial, or a run of another table.
         elif experiment.planned and group.size != FULL and len(filled[group]) == 1 < len(filled[main]):
-            changes = ", ".join(f"{key}={spelled(one)}" for key, one in _distinction(group, [main]).items())
+            changes = ", ".join(f"{key}={as_text(one)}" for key, one in _distinction(group, [main]).items())
             why = f"it alone has {changes}"
         kept += [] if why else [group]
         reasons |= {run: [why] for run in group.runs if why}
@@ -192,7 +201,10 @@ def _distinction(group: Group, others: list[Group]) -> Settings:
     """The few settings that tell `group` from each of the others."""
     chosen = {key: group.shared[key] for key in ("tag",) if group.shared.get(key)}
     keys = {key for one in (group, *others) for key in one.shared}
-    for key in sorted(keys, key=lambda key: (not key.endswith(".name"), key in _VAGUE or "_target_" in key, key)):
+    vague = {*_VAGUE, *(key for key in keys if "_target_" in key)}
+    if group.shared.get("noise.kind") in (None, "superclass"):
+        vague.add("noise.kind")
+    for key in sorted(keys, key=lambda key: (not key.endswith(".name"), key in vague, key)):
         others = [one for one in others if all(one.shared.get(name) == value for name, value in chosen.items())]
         if any(one.shared.get(key) != group.shared.get(key) for one in others):
             chosen[key] = group.shared.get(key)

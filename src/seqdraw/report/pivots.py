@@ -4,16 +4,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
-from statistics import fmean, stdev
+from statistics import fmean, mode, stdev
 from typing import Any
 
-from seqdraw.papers import STATISTICS
-from seqdraw.papers.experiments import Experiment, Table, setting_key, unmet
-from seqdraw.papers.methods import heading, label, spelled
-from seqdraw.papers.printed import Figure
-from seqdraw.report.groups import FULL, Group, Position, recipe_of
+from seqdraw.papers.printed import PrintedScore
+from seqdraw.report.experiments import Experiment, Table, setting_key, unmet
+from seqdraw.report.groups import FULL, Group, Position, trial_of
+from seqdraw.report.methods import as_text, heading, label
 from seqdraw.report.paired import Difference, paired_difference
 from seqdraw.report.runs import SPEED, Run
+from seqdraw.report.statistics import STATISTICS
 
 MIXED, CORRECTED = "†", "‡"
 
@@ -22,7 +22,7 @@ MIXED, CORRECTED = "†", "‡"
 class Cell:
     values: tuple[float, ...] = ()  # one per finished seed
     left_out: dict[str, int] = field(default_factory=dict)  # the other runs, by reason
-    paper: Figure | None = None
+    paper: PrintedScore | None = None
     scored: bool = False  # whether it may be read as a reproduction of the paper's figure
     mixed: bool = False
     best: bool = False
@@ -54,10 +54,10 @@ class Cell:
         parts = [f"{count} {reason}" for reason, count in self.left_out.items()]
         if self.seeds:
             spread = f" ± {self.spread:.{self.digits}f}" if self.spread is not None else ""
-            figure = str(self.interval or f"{self.mean:.{self.digits}f}{spread}")
-            parts.insert(
-                0, figure + f" (n={self.seeds})" * (self.counted and self.seeds != usual_seeds) + MIXED * self.mixed
-            )
+            text = str(self.interval or f"{self.mean:.{self.digits}f}{spread}")
+            if self.counted and self.seeds != usual_seeds:
+                text += f" (n={self.seeds})"
+            parts.insert(0, text + MIXED if self.mixed else text)
         return ", ".join(parts) or "missing"
 
     @property
@@ -76,6 +76,11 @@ class Pivot:
     columns: list[str]
     rows: dict[str, list[Cell]]
     remarks: list[str]
+    across: str = ""  # the setting whose values the columns are, if they do not explain themselves
+
+    @property
+    def usual_seeds(self) -> int:
+        return mode([cell.seeds for row in self.rows.values() for cell in row if cell.seeds and cell.counted] or [0])
 
     @property
     def shown(self) -> dict[str, list[Cell]]:
@@ -104,19 +109,24 @@ def axis_values(group: Group, table: Table, axis: str) -> list[Any]:
     return planned + sorted(value for value in values if value not in planned)
 
 
-def reading(run: Run, metric: str, statistic: str) -> float | None:
+def score_of(run: Run, metric: str, statistic: str) -> float | None:
     if run.status != "finished" or statistic == "last":
         return run.metrics.get(metric)
     return STATISTICS[statistic].of(curve) if (curve := run.curve(metric)) else None
 
 
 def by_seed(runs: Sequence[Run], metrics: Sequence[str], statistic: str = "last") -> dict[int, float]:
-    """The mean of `metrics`. A diverged run scores 0: leaving it out would favour the method that diverged."""
-    scores = {run.settings["seed"]: 0.0 for run in runs if run.status == "diverged" and statistic == "last"}
+    """The mean of `metrics`. A diverged run scores 0: leaving it out would favour the method that diverged.
+
+    Where lower is better there is no worst score, so it is left out, and its cell says so.
+    """
+    has_floor = statistic == "last" and not any(run.lower_is_better & set(metrics) for run in runs)
+    means = {run.settings["seed"]: 0.0 for run in runs if run.status == "diverged" and has_floor}
     for run in runs:
-        if None not in (readings := [reading(run, metric, statistic) for metric in metrics]):
-            scores[run.settings["seed"]] = fmean(readings)  # type: ignore[arg-type]
-    return scores
+        scores = [score for metric in metrics if (score := score_of(run, metric, statistic)) is not None]
+        if len(scores) == len(metrics):
+            means[run.settings["seed"]] = fmean(scores)
+    return means
 
 
 def cell_at(experiment: Experiment, group: Group, position: Position, metric: str, statistic: str = "last") -> Cell:
@@ -128,21 +138,22 @@ def cell_at(experiment: Experiment, group: Group, position: Position, metric: st
         unmatched = {f"with no {other} to compare": own.seeds} if own.seeds and not base.seeds else {}
         ratios = tuple(value / fmean(base.values) for value in own.values if base.values)
         return replace(own, values=ratios, left_out=own.left_out | unmatched, paper=paper, digits=2)
-    values = {run: reading(run, metric, statistic) for run in runs}
+    values = {run: score_of(run, metric, statistic) for run in runs}
     lacking = "not measured" if statistic == "last" else STATISTICS[statistic].lacking
     if metric == SPEED:
         lacking = "not timed" if set(values.values()) == {None} else "on other hardware"
         values = dict.fromkeys(runs) | {run: values[run] for run in runs if run.hardware == _timed_on(group)}
     counted = {run: value for run, value in values.items() if value is not None}
     settings = group.shared | dict(zip(table.axes, position, strict=True))
-    # The printed figures are those of the table's first statistic.
-    figures = [one for one in experiment.printed if one.metric == metric and statistic == table.statistics[0]]
+    # The printed scores are those of the table's first statistic.
+    printed = [one for one in experiment.printed if one.metric == metric and statistic == table.statistics[0]]
     return Cell(
         tuple(counted.values()),
         dict(Counter(lacking if run.status == "finished" else run.status for run in runs if run not in counted)),
-        next((one for one in figures if not unmet(settings, one.settings)), None),
+        next((one for one in printed if not unmet(settings, one.settings)), None),
         scored=group.size == FULL and metric not in ("train_loss", SPEED),
         mixed=len({condition for run in counted for condition in run.conditions}) > 1,
+        digits=2 if metric.endswith("nll") else 1,
     )
 
 
@@ -161,18 +172,18 @@ def pivots_of(experiment: Experiment, group: Group, chosen: Sequence[str] = ()) 
     """One for each statistic and baseline, and for each metric unless the metrics are an axis."""
     table, remarks = experiment.table, list(experiment.table.notes)
     if table.select:
-        remarks += _keep_best_recipes(group, table)
+        remarks += _keep_best_trials(group, table)
     metrics = metrics_of(experiment, group)
     if SPEED in metrics and _timed_on(group):
         remarks.append(f"This repo's speeds are on {_timed_on(group)}.")
     parts = [metrics] if "metric" in (*table.rows, *table.columns) else [[metric] for metric in metrics]
-    names = {spelled(value): value for value in axis_values(group, table, table.compared)}
+    names = {as_text(value): value for value in axis_values(group, table, table.compared)}
     baselines = [names[name] for name in table.baseline if name in names]
     for statistic, baseline, part in product(table.statistics, [..., *baselines], parts):
         if statistic == table.statistics[0] or any(run.status == "finished" for run in group.runs):
             compared = [names[name] for name in chosen or names if name in names and names[name] != baseline]
             scores = [metric for metric in part if statistic == "last" or metric != "train_loss"]
-            notes = remarks * (baseline is ... and statistic == table.statistics[0])
+            notes = remarks if baseline is ... and statistic == table.statistics[0] else []
             yield _pivot(experiment, group, compared, scores or part, statistic, baseline, notes)
 
 
@@ -205,17 +216,33 @@ def _pivot(
     for (_, metric), line in rivals.items():
         means = [cell.mean for cell in line if cell.mean is not None]
         for cell in line if len(means) > 1 and statistic == "last" and not metric.endswith("loss") else ():
-            cell.best = cell.mean == max(means)
+            cell.best = cell.mean == (min if group.lower_is_better(metric) else max)(means)
     row_keys, column_keys = (list(dict.fromkeys(key[side] for key in cells)) for side in (0, 1))
     columns = [_heading_of(sides[1], column) for column in column_keys]
     rows = {_heading_of(sides[0], row): [cells.get((row, one), Cell()) for one in column_keys] for row in row_keys}
     if table.ranked and baseline is ...:
-        columns, rows = [*columns, "mean"], _ranked(rows)
+        columns, rows = [*columns, "mean"], _ranked(rows, all(map(group.lower_is_better, metrics)))
     subject = "Scores" if len(metrics) > 1 else heading(metrics[0])[0].upper() + heading(metrics[0])[1:]
-    caption = f"{subject} at the last epoch" if statistic == "last" else STATISTICS[statistic].caption
-    caption += f", for the settings with the best {heading(table.select)}" * bool(table.select)
-    caption += "" if baseline is ... else f", minus {spelled(baseline)}, with 95% intervals paired by seed"
-    return Pivot(group, caption, ", ".join(map(heading, sides[0])), columns, rows, remarks)
+    caption = f"{subject} {_when_scored(group)}" if statistic == "last" else STATISTICS[statistic].caption
+    if table.select:
+        caption += f", for the settings with the best {heading(table.select)}"
+    if baseline is not ...:
+        caption += f", minus {as_text(baseline)}, with 95% intervals paired by seed"
+    (across, *others) = sides[1]
+    is_plain = others or across in ("metric", "method") or across.endswith(".name")
+    corner = ", ".join(map(heading, sides[0]))
+    return Pivot(group, caption, corner, columns, rows, remarks, "" if is_plain else heading(across))
+
+
+def _when_scored(group: Group) -> str:
+    stopped = {run.stops_early for run in group.runs}
+    if stopped == {True}:
+        return "at the epoch that was best on validation"
+    return (
+        "at the last epoch, or with early stopping at the best on validation"
+        if True in stopped
+        else "at the last epoch"
+    )
 
 
 def _heading_of(axes: list[str], values: Position) -> str:
@@ -225,7 +252,7 @@ def _heading_of(axes: list[str], values: Position) -> str:
     )
 
 
-def _ranked(rows: dict[str, list[Cell]]) -> dict[str, list[Cell]]:
+def _ranked(rows: dict[str, list[Cell]], lowest_first: bool) -> dict[str, list[Cell]]:
     """By the mean of each row. A row that lacks a score which others have gets none, and comes last."""
     needed = {place for row in rows.values() for place, cell in enumerate(row) if cell.values}
     means = {
@@ -233,25 +260,31 @@ def _ranked(rows: dict[str, list[Cell]]) -> dict[str, list[Cell]]:
         for name, row in rows.items()
         if needed and all(row[place].values and not row[place].left_out for place in needed)
     }
+    order = [
+        *sorted(means, key=means.__getitem__, reverse=not lowest_first),
+        *(name for name in rows if name not in means),
+    ]
     totals = {
-        name: Cell((mean,), best=mean == max(means.values()), digits=2, counted=False) for name, mean in means.items()
+        name: Cell((mean,), best=mean == means[order[0]], digits=2, counted=False) for name, mean in means.items()
     }
-    order = sorted(rows, key=lambda name: -means.get(name, float("-inf")))
     return {name: [*rows[name], totals.get(name, Cell())] for name in order}
 
 
-def _keep_best_recipes(group: Group, table: Table) -> Iterator[str]:
+def _keep_best_trials(group: Group, table: Table) -> Iterator[str]:
     """Leaves in each cell the runs of the settings with the best mean of `table.select`, and says which they are."""
     for position, runs in group.cells.items():
         trials = defaultdict(list)
         for run in runs:
-            trials[recipe_of(run)].append(run)
-        scores = {recipe: by_seed(seeds, [table.select]) for recipe, seeds in trials.items()}
+            trials[trial_of(run)].append(run)
+        sign = -1 if group.lower_is_better(table.select) else 1
+        scores = {
+            trial: [sign * one for one in by_seed(seeds, [table.select]).values()] for trial, seeds in trials.items()
+        }
         if len(trials) > 1:
-            best = max(trials, key=lambda recipe: fmean(scores[recipe].values() or [float("-inf")]))
+            best = max(trials, key=lambda trial: fmean(scores[trial] or [float("-inf")]))
             runs[:] = trials[best]
-            varied = [f"{key}={spelled(one)}" for key, one in best if any((key, one) not in other for other in trials)]
-            yield f"{', '.join(map(spelled, position))}: the best of {len(trials)} settings has {', '.join(varied)}."
+            varied = [f"{key}={as_text(one)}" for key, one in best if any((key, one) not in other for other in trials)]
+            yield f"{', '.join(map(as_text, position))}: the best of {len(trials)} settings has {', '.join(varied)}."
 
 
 def _timed_on(group: Group) -> str | None:

@@ -10,10 +10,10 @@ import pandas as pd
 
 from seqdraw.errors import UserError
 from seqdraw.files import FORMAT
-from seqdraw.papers.methods import Settings, scalar
-from seqdraw.papers.recipes import METHOD_GROUPS, locked_method
+from seqdraw.report.methods import scalar
+from seqdraw.report.options import Settings
 from seqdraw.report.stored import Stored, find_runs
-from seqdraw.settings import IMPLIED_BY_OLDER_RUNS
+from seqdraw.runs import legacy
 
 log = logging.getLogger(__name__)
 STATUSES = ("finished", "diverged", "running", "failed")
@@ -35,11 +35,16 @@ class Run:
     hardware: str
     conditions: frozenset[tuple[str, str, int]]  # source digest, precision and devices, for each time it started
     stored: Stored
+    lower_is_better: frozenset[str] = frozenset()  # of its metrics
+
+    @property
+    def stops_early(self) -> bool:
+        return self.settings.get("trainer.patience") is not None
 
     def curve(self, metric: str) -> dict[float, float]:
         history = self.stored["history"]
-        readings = zip(history.get("epoch", ()), history.get(metric, ()), strict=False)
-        return {epoch: value for epoch, value in readings if value is not None}
+        pairs = zip(history.get("epoch", ()), history.get(metric, ()), strict=False)
+        return {epoch: value for epoch, value in pairs if value is not None}
 
 
 def load_runs(out_dir: str | Path) -> pd.DataFrame:
@@ -59,7 +64,7 @@ def read_runs(out_dir: Path) -> tuple[list[Run], list[str]]:
             log.warning("Skipped %s", skipped[-1])
     if not runs and not skipped:
         raise UserError(f"{out_dir} holds no runs. Name the out_dir of your runs, or train some first.")
-    _fill_in_implied(runs)
+    legacy.fill_in_stored([run.settings for run in runs])
     return runs, skipped
 
 
@@ -72,16 +77,6 @@ def as_frame(runs: list[Run]) -> pd.DataFrame:
     ]
     settings, metrics = {key for run in runs for key in run.settings}, {key for run in runs for key in run.metrics}
     return pd.DataFrame(rows, columns=["run", *facts, *sorted(metrics - settings), *sorted(settings)], dtype=object)
-
-
-def _fill_in_implied(runs: list[Run]) -> None:
-    """Only a method that is known to take an argument gets it."""
-    taken = {(run.settings.get(f"{key.partition('.')[0]}.name"), key) for run in runs for key in run.settings}
-    for run in runs:
-        for key, value in IMPLIED_BY_OLDER_RUNS.items():
-            name = run.settings.get(f"{(group := key.partition('.')[0])}.name")
-            if group not in METHOD_GROUPS or (name, key) in taken or key in locked_method(group, name, None):
-                run.settings.setdefault(key, value)
 
 
 def _checked(stored: Stored, place: str) -> Run:
@@ -116,6 +111,7 @@ def _checked(stored: Stored, place: str) -> Run:
         hardware="; ".join(sorted(set(map(_hardware, starts)))),
         conditions=frozenset((start["source_digest"], start["precision"], start["devices"]) for start in starts),
         stored=stored,
+        lower_is_better=frozenset(result.get("lower_is_better", ())),
     )
 
 

@@ -12,12 +12,16 @@ from seqdraw.samplers.base import TripletSampler, preferred_or_all
 class RandomSampler(TripletSampler):
     """Any negative."""
 
+    capturable = True
+
     def log_weights(self, distances: Tensor, positive_distances: Tensor, candidates: Tensor, dimensions: int) -> Tensor:
         return torch.zeros_like(distances)
 
 
 class SemihardSampler(TripletSampler):
     """Uniform among those with d_ap < d_an < d_ap + margin, or any if there is none (Schroff et al., 2015)."""
+
+    capturable = True
 
     def __init__(self, margin: float = 0.2) -> None:
         super().__init__()
@@ -35,6 +39,7 @@ class DistanceWeightedSampler(TripletSampler):
     Distances count as `floor` at least. Negatives past `cutoff` are drawn only if there are no others.
     """
 
+    capturable = True
     on_unit_sphere = True
 
     def __init__(self, floor: float = 0.5, cutoff: float = 1.4) -> None:

@@ -1,6 +1,7 @@
 """Top-k classification, on one device or many."""
 
-from collections.abc import Callable, Generator, Sequence
+import math
+from collections.abc import Generator
 from contextlib import closing
 from typing import NamedTuple
 
@@ -8,20 +9,27 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from seqdraw.config.instantiate import instantiate
+from seqdraw.config.schema import Config
 from seqdraw.data.batching import in_batches
 from seqdraw.data.images import Array, ImageData
 from seqdraw.data.loaders import Inputs, Loader, augmentation_keys
+from seqdraw.data.splits import Splits, for_classification
 from seqdraw.errors import UserError
-from seqdraw.metrics import label_ranks
+from seqdraw.metrics import top_k_accuracy
 from seqdraw.streams import stream
-from seqdraw.tasks.ingredients import Ingredients
+from seqdraw.tasks import class_files, plugins
+from seqdraw.tasks.ingredients import ShippedBuilder
+from seqdraw.tasks.loading import make_input_augmentation, make_loader, make_scoring_loader, off_device
 from seqdraw.tasks.runtime import Runtime
-from seqdraw.tasks.selection import enough_to_validate, for_classification
-from seqdraw.tasks.task import Task, TaskBuilder, off_device
+from seqdraw.tasks.task import Task
+
+# `wrong_labels_fitted` looks at no more images than this, evenly spaced.
+_MOST_WRONG_LABELS = 50_000
 
 
-class Share(NamedTuple):
-    """A rank's part of a batch. Images beyond its own only keep batch norm company."""
+class Batch(NamedTuple):
+    """One rank's part of a batch. Images beyond its own only keep batch norm company."""
 
     inputs: Inputs
     own: int  # how many of the images count
@@ -35,125 +43,160 @@ class _Objective(nn.Module):
         super().__init__()
         self.model, self.loss, self.runtime = model, loss, runtime
 
-    def forward(self, images: Tensor, labels: Tensor) -> Tensor:
+    def forward(self, images: Tensor, labels: Tensor, **asked: Tensor) -> Tensor | dict[str, Tensor]:
         with self.runtime.autocast():
             logits = self.model(images)
         if len(labels) == 0:
             return 0 * logits.float().sum()
-        return self.loss(logits[: len(labels)].float(), labels)
+        return self.loss(logits[: len(labels)].float(), labels, **asked)
 
 
 class Classification(Task):
-    def __init__(
-        self,
-        model: nn.Module,
-        loss: nn.Module,
-        train: Loader,
-        evaluations: dict[str, Loader],
-        batch_size: int,
-        ks: Sequence[int],
-        seed: int,
-        runtime: Runtime,
-        batch_transform: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]] | None = None,
-    ) -> None:
-        """`evaluations` maps a prefix of the metrics' names to its images. `batch_size` is over all ranks."""
+    capturable = True
+
+    def __init__(self, config: Config) -> None:
+        self.config, self.batch_size = config, config.trainer.batch_size
+        self.ks = sorted({1, 5, config.loss.get("k", 1)})
+        self.metrics = plugins.build_metrics(config)
+        if "index" in plugins.forward_parameters(config):
+            self.one_device_only = "A loss that keeps something for each sample trains on one device"
+        _check(config)
+
+    def split(self, data: ImageData) -> Splits:
+        splits = for_classification(data, self.config.dataset)
+        _check_class_count(self.config, splits.classes)
+        return splits
+
+    def count_steps(self, splits: Splits) -> int:
+        return len(in_batches(np.arange(len(splits.train)), self.batch_size))
+
+    def setup(self, splits: Splits, model: nn.Module, loss: nn.Module, runtime: Runtime) -> None:
+        config, self.splits, self.runtime = self.config, splits, runtime
         self.model = runtime.place(model)
         self.parts = {"model": self.model, "loss": loss.to(runtime.device)}
-        self.train, self.evaluations = train, evaluations
-        self.batch_size, self.ks, self.seed, self.runtime = batch_size, ks, seed, runtime
-        self.steps_per_epoch = len(in_batches(np.arange(len(train.split)), batch_size))
+        self.outputs, self.steps_per_epoch = (splits.classes, "logits"), self.count_steps(splits)
+        self.train = make_loader(config, splits.train, runtime)
+        # By the prefix of their metrics' names.
+        self.evaluations = {"": make_scoring_loader(config, splits.test, runtime)}
+        if splits.validation is not None:
+            self.evaluations["val_"] = make_scoring_loader(config, splits.validation, runtime)
+        self.augment = make_input_augmentation(config, self.train)
+        self.mix = config.augment.batch and instantiate(
+            "augment.batch", config.augment.batch, num_classes=splits.classes
+        )
         self._objective = runtime.for_training(_Objective(self.model, loss, runtime))
-        self._batch_transform = batch_transform
-        self.uncapturable = "augment.batch draws on the host" if batch_transform else off_device(train)
+        self._asked = plugins.asked_for(loss)
+        if "progress" in self._asked:
+            self.progress = torch.zeros((), device=runtime.device)
+        compile_kernels = getattr(loss, "compile_kernels", None)
+        if compile_kernels:  # Now, outside the timed steps.
+            compile_kernels(len(runtime.share(np.arange(self.batch_size))), splits.classes, runtime.device)
+        own = {"task": self, "model": model, "loss": loss, "augmentation": self.augment}
+        self.uncapturable = (
+            "augment.batch draws on the host" if self.mix else off_device(self.train) or plugins.unmarked(own)
+        )
 
-    def batches(self, epoch: int, start: int) -> Generator[Share, None, None]:
-        batches = in_batches(stream(self.seed, "order", epoch).permutation(len(self.train.split)), self.batch_size)
-        keys = augmentation_keys(batches, stream(self.seed, "augmentation", epoch))[start:]
-        batches = batches[start:]
-        with closing(self.train.inputs([*map(self._padded, batches)], [*map(self._padded, keys)])) as loaded:
+    def batches(self, epoch: int, start: int) -> Generator[Batch, None, None]:
+        order = stream(self.config.seed, "order", epoch).permutation(len(self.train.split))
+        batches = in_batches(order, self.batch_size)
+        keys = augmentation_keys(batches, stream(self.config.seed, "augmentation", epoch))
+        batches, keys = batches[start:], keys[start:]
+        with closing(self.train.inputs([*map(self._own_part, batches)], [*map(self._own_part, keys)])) as loaded:
             for batch, inputs in zip(batches, loaded, strict=True):
                 own = len(self.runtime.share(batch))
-                yield Share(inputs, own, own * self.runtime.world_size / len(batch))
+                yield Batch(inputs, own, own * self.runtime.world_size / len(batch))
 
-    def _padded(self, items: Array) -> Array:
+    def _own_part(self, items: Array) -> Array:
         own = self.runtime.share(items)
         return own if len(own) > 1 else np.concatenate([own, items[[0, -1]]])[:2]
 
-    def loss(self, batch: Share) -> Tensor:
+    def loss(self, batch: Batch) -> Tensor | dict[str, Tensor]:
         if not self.model.training:
             self.model.train()
         images, targets = self.train.load(batch.inputs)
-        if self.augment:
+        if self.augment is not None:
             images = self.augment(images)
-        if self._batch_transform:
-            images, targets = self._batch_transform(images, targets)
-        return self._objective(images, targets[: batch.own]) * batch.weight
+        if self.mix:
+            images, targets = self.mix(images, targets)
+        offered = {"index": batch.inputs.indices[: batch.own], "progress": self.progress} if self._asked else {}
+        loss = self._objective(images, targets[: batch.own], **{name: offered[name] for name in self._asked})
+        if isinstance(loss, dict):
+            return {name: term * batch.weight for name, term in loss.items()}
+        return loss * batch.weight
+
+    def evaluate(self) -> dict[str, float]:
+        scores: dict[str, float] = {}
+        for prefix, loader in self.evaluations.items():
+            logits, labels = self._logits(loader), torch.from_numpy(loader.split.labels)
+            scores |= {f"{prefix}top{k}": top_k_accuracy(logits, labels, k) for k in self.ks}
+            scores |= {prefix + name: float(metric(logits, labels)) for name, metric in self.metrics.items()}
+        given = self.train.split.labels
+        wrong = np.flatnonzero(given != self.splits.true_labels.get("train", given))
+        if len(wrong):
+            wrong = wrong[:: math.ceil(len(wrong) / _MOST_WRONG_LABELS)]
+            logits = self._logits(self.train, wrong)
+            scores["wrong_labels_fitted"] = top_k_accuracy(logits, torch.from_numpy(given[wrong]), 1)
+        return scores
 
     @torch.no_grad()
-    def evaluate(self) -> dict[str, float]:
+    def _logits(self, loader: Loader, indices: Array | None = None) -> Tensor:
+        """Of all ranks, on the CPU, and at the loss's temperature, as predictions are."""
         self.model.eval()
         self.runtime.share_buffers(self.model)
-        return {
-            f"{prefix}top{k}": 100 * hits / len(loader.split)
-            for prefix, loader in self.evaluations.items()
-            for k, hits in zip(self.ks, self._hits(loader), strict=True)
+        own = self.runtime.share(np.arange(len(loader.split)) if indices is None else indices)
+        size = max(1, self.batch_size // self.runtime.world_size)
+        with closing(loader.in_order(size, own)) as batches, self.runtime.autocast():
+            logits = [self.model(images) for images, _ in batches]
+        joined = torch.cat(logits).float().cpu() if logits else torch.empty(0)
+        return self.runtime.gather(joined).div_(self.config.loss.get("temperature", 1))
+
+    def files(self, class_names: list[str]) -> dict[str, bytes]:
+        outputs = {prefix: (self._logits(loader), loader.split.labels) for prefix, loader in self.evaluations.items()}
+        files = {
+            class_files.PER_CLASS: class_files.per_class(*outputs[""], self.ks, class_names, self.splits.train.labels)
         }
+        if "val_" in outputs:
+            files[class_files.VALIDATION_SCORES] = class_files.validation_scores(*outputs["val_"])
+        return files
 
-    def _hits(self, loader: Loader) -> list[int]:
-        ks = torch.tensor(self.ks, device=self.runtime.device)
-        hits = torch.zeros_like(ks)
-        own = self.runtime.share(np.arange(len(loader.split)))
-        batches = in_batches(own, max(1, self.batch_size // self.runtime.world_size)) if len(own) else []
-        with closing(loader.batches(batches)) as loaded, self.runtime.autocast():
-            for images, labels in loaded:
-                hits += (label_ranks(self.model(images), labels)[:, None] < ks).sum(0)
-        return self.runtime.sum_over_ranks(hits).tolist()
+    def close(self) -> None:
+        for loader in (self.train, *self.evaluations.values()):
+            loader.close()
 
 
-class ClassificationBuilder(TaskBuilder):
-    def check(self, given: Ingredients) -> None:
-        names = given.names
-        if given.sampler:
-            raise UserError(
-                f"sampler={names['sampler']} picks triplets, which loss={names['loss']} does not use. "
-                "Drop it, or use loss=triplet, margin or contrastive."
-            )
-        if given.noise_rate and given.noise_kind == "superclass" and not given.has_superclasses:
-            raise UserError(
-                f"{names['dataset']} has no superclasses for noise to stay in. "
-                f"Use noise=symmetric noise.rate={given.noise_rate:g}."
-            )
-        if given.subset.val_whole_classes:
-            raise UserError("A classifier cannot be validated on unseen classes. Use dataset.val_whole_classes=false.")
-        if counts := [count for count in (given.num_classes, given.subset.max_classes) if count]:
-            _check_class_count(given, min(counts))
-        if given.batch_size < given.devices:
-            raise UserError(f"trainer.batch_size is shared by {given.devices} devices. Use {given.devices} or more.")
-
-    def count_steps(self, given: Ingredients, data: ImageData) -> int:
-        return len(in_batches(np.arange(len(for_classification(given, data).train)), given.batch_size))
-
-    def build(self, given: Ingredients, data: ImageData, runtime: Runtime) -> Classification:
-        train, validation, test, classes = for_classification(given, data)
-        _check_class_count(given, classes)
-        evaluations = {"": given.loader(test)}
-        if given.subset.val_fraction:
-            evaluations["val_"] = given.loader(enough_to_validate(validation))
-        loss = given.loss(num_classes=classes).to(runtime.device)
-        # Compiles and checks a kernel now, outside the timed steps.
-        loss(torch.zeros(2, classes, device=runtime.device), torch.arange(2, device=runtime.device))
-        transform = given.batch_transform and given.batch_transform(num_classes=classes)
-        model, ks = given.model(classes, train), sorted({1, 5, given.k})
-        task = Classification(
-            model, loss, given.loader(train), evaluations, given.batch_size, ks, given.seed, runtime, transform
-        )
-        task.outputs = (classes, "logits")
-        return task
+class ClassificationBuilder(ShippedBuilder):
+    def task(self, config: Config) -> Task:
+        return Classification(config)
 
 
-def _check_class_count(given: Ingredients, classes: int) -> None:
-    if given.k >= classes:
+def _check(config: Config) -> None:
+    dataset, loss = config.dataset, f"loss={config.loss.get('name')}"
+    if "indices_tuple" in plugins.forward_parameters(config):
         raise UserError(
-            f"loss.k={given.k} needs more than {given.k} classes; {given.names['dataset']} has {classes}. "
+            f"{loss} is for embeddings. Start its file as configs/loss/supcon.yaml does, or add task=retrieval."
+        )
+    if config.sampler:
+        raise UserError(
+            f"sampler={config.sampler.get('name')} picks triplets, which {loss} does not use. "
+            "Drop it, or use loss=triplet, margin or contrastive."
+        )
+    if config.noise.rate and config.noise.kind == "superclass" and not dataset.has_superclasses:
+        raise UserError(
+            f"{dataset.name} has no superclasses for noise to stay in. "
+            f"Use noise=symmetric noise.rate={config.noise.rate:g}."
+        )
+    if dataset.val_whole_classes:
+        raise UserError("A classifier cannot be validated on unseen classes. Use dataset.val_whole_classes=false.")
+    if dataset.unseen_classes:
+        raise UserError("A classifier cannot be tested on unseen classes. Drop dataset.unseen_classes.")
+    for classes in filter(None, (dataset.num_classes, dataset.max_classes)):
+        _check_class_count(config, classes)
+
+
+def _check_class_count(config: Config, classes: int) -> None:
+    k = config.loss.get("k", 1)
+    if k >= classes:
+        raise UserError(
+            f"loss.k={k} needs more than {k} classes; {config.dataset.name} has {classes}. "
             f"Use loss.k={classes - 1} or less."
         )

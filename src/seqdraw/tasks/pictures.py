@@ -6,18 +6,24 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from torch import Tensor
 
+from seqdraw.data.images import Array
 from seqdraw.data.loaders import Loader
 
 _QUERIES, _NEIGHBOURS = 8, 6
 _RIGHT, _WRONG = "#0072b2", "#e69f00"
 
 
-def neighbours(test: Loader, embeddings: Tensor) -> Figure:
-    """Evenly spaced test queries, not chosen for their results, each with its nearest others."""
-    queries = np.unique(np.linspace(0, len(embeddings) - 1, _QUERIES).astype(int))
+def neighbours(test: Loader, embeddings: Tensor, marks: tuple[Array, Array] | None) -> Figure:
+    """Evenly spaced test queries, not chosen for their results, each with its nearest others.
+
+    `marks` says which images are queries and which are in the gallery, unless each is both.
+    """
+    is_query, in_gallery = marks or (np.ones(len(embeddings), bool),) * 2
+    queries = np.flatnonzero(is_query)[np.unique(np.linspace(0, is_query.sum() - 1, _QUERIES).astype(int))]
     distances = torch.cdist(embeddings[queries], embeddings).cpu()
     distances[range(len(queries)), queries] = torch.inf
-    nearest = distances.topk(min(_NEIGHBOURS, len(embeddings) - 1), largest=False).indices.numpy()
+    distances[:, ~in_gallery] = torch.inf
+    nearest = distances.topk(min(_NEIGHBOURS, int(in_gallery.sum()) - 1), largest=False).indices.numpy()
     grid = np.column_stack([queries, nearest])
     ((images, _),) = test.batches([grid.ravel()])
     pixels = (images.cpu().permute(0, 2, 3, 1).numpy() * test.pipeline.std + test.pipeline.mean).clip(0, 1)

@@ -1,162 +1,198 @@
-"""Metric learning with a sampler, on one device."""
+"""Metric learning, on one device."""
 
-from collections.abc import Generator, Sequence
+import inspect
+from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from seqdraw.data.batching import BalancedBatches, in_batches
+from seqdraw.config.checks import may_validate
+from seqdraw.config.instantiate import instantiate
+from seqdraw.config.schema import Config
+from seqdraw.data.batching import BalancedBatches
 from seqdraw.data.images import ImageData
 from seqdraw.data.loaders import Inputs, Loader, augmentation_keys
+from seqdraw.data.splits import Splits, for_retrieval
 from seqdraw.errors import Diverged, UserError, check_count
-from seqdraw.metrics import retrieval_metrics
+from seqdraw.metrics import gallery_metrics, retrieval_metrics
 from seqdraw.models import Embedder
 from seqdraw.samplers import TripletSampler
 from seqdraw.streams import derive_seed, stream
-from seqdraw.tasks.ingredients import Ingredients
+from seqdraw.tasks import plugins
+from seqdraw.tasks.ingredients import ShippedBuilder
+from seqdraw.tasks.loading import make_input_augmentation, make_loader, make_scoring_loader, off_device
 from seqdraw.tasks.runtime import Runtime
-from seqdraw.tasks.selection import enough_to_validate, for_retrieval
-from seqdraw.tasks.task import Task, TaskBuilder, off_device
+from seqdraw.tasks.task import Task
 
 
 class Retrieval(Task):
-    """Gradients see only `train`, and the sampler's policy only `validation`."""
+    """Gradients see only the training images, and the sampler's policy only the validation ones."""
 
+    capturable = True
     evaluates_untrained = True
+    one_device_only = "Retrieval trains on one device, as in its paper"
 
     def __init__(
         self,
-        model: nn.Module,
-        loss: nn.Module,
-        sampler: TripletSampler,
-        train: Loader,
-        validation: Loader | None,
-        test: Loader,
-        batch_size: int,
+        config: Config,
+        dimensions: int,
         images_per_class: int,
-        ks: Sequence[int],
-        seed: int,
-        runtime: Runtime,
+        freeze_batch_norm: bool,
+        recall_ks: list[int],
         steps_per_epoch: int | None = None,
     ) -> None:
-        self.model, self.sampler = runtime.place(model), sampler
-        self.parts = {"model": self.model, "loss": loss.to(runtime.device), "sampler": sampler}
-        self.train, self.validation, self.test = train, validation, test
-        self.batch_size, self.ks, self.seed, self.runtime = batch_size, ks, seed, runtime
-        self._batches = BalancedBatches(train.split.labels, batch_size, images_per_class, steps_per_epoch)
-        self.steps_per_epoch = self._batches.steps
+        check_count("dimensions", dimensions, 2, 65_536)
+        check_count("images_per_class", images_per_class, 2)
+        check_count("trainer.batch_size", config.trainer.batch_size, 2 * images_per_class)
+        if steps_per_epoch is not None:
+            check_count("steps_per_epoch", steps_per_epoch, maximum=1_000_000)
+        if not isinstance(recall_ks, list):
+            raise UserError("task.recall_ks is not a list. Write it as task.recall_ks=[1,2,4,8].")
+        for k in recall_ks:
+            check_count("recall_ks entry", k)
+        self.config, self.dimensions, self.images_per_class, self.ks = config, dimensions, images_per_class, recall_ks
+        self._steps = steps_per_epoch
+        # Batch norm that starts from scratch has no statistics worth keeping.
+        self.freezes_batch_norm = freeze_batch_norm and bool(config.model.get("weights")) and not config.model["frozen"]
+        self.metrics = plugins.build_metrics(config)
+        self.sampler: TripletSampler | None = None
+        if config.sampler:
+            self.sampler = instantiate("sampler", config.sampler, seed=derive_seed(config.seed, "policy"))
+        self._check()
+
+    def _check(self) -> None:
+        config, loss = self.config, f"loss={self.config.loss.get('name')}"
+        triplets = [one for name, one in plugins.forward_parameters(config).items() if name not in plugins.OFFERED][3:]
+        if self.sampler is None and triplets and triplets[0].default is inspect.Parameter.empty:
+            raise UserError(f"{loss} needs a sampler. Use sampler=semihard or sampler=asr_ppo.")
+        if self.sampler is not None and not triplets and len(plugins.forward_parameters(config)) >= 3:
+            raise UserError(f"{loss} takes no triplets. Use sampler=none.")
+        if config.noise.rate:
+            raise UserError(f"Label noise is for classification, and {loss} is not. Use noise=none.")
+        if config.augment.batch:
+            raise UserError(f"augment={config.augment.name} mixes labels, which {loss} needs whole. Drop it.")
+        if not may_validate(config):
+            self._check_without_validation()
+
+    def _check_without_validation(self) -> None:
+        if self.sampler is not None and self.sampler.needs_validation:
+            raise UserError(
+                f"sampler={self.config.sampler.get('name')} needs validation images. Use dataset.val_fraction=0.15. "
+                "If the classes are too small to hold any out of, set dataset.val_whole_classes=true."
+            )
+
+    def split(self, data: ImageData) -> Splits:
+        splits = for_retrieval(data, self.config.dataset)
+        if splits.validation is None:
+            self._check_without_validation()
+        return splits
+
+    def count_outputs(self, splits: Splits) -> int:
+        return self.dimensions
+
+    def count_steps(self, splits: Splits) -> int:
+        return self._balanced_batches(splits).steps
+
+    def _balanced_batches(self, splits: Splits) -> BalancedBatches:
+        return BalancedBatches(splits.train.labels, self.config.trainer.batch_size, self.images_per_class, self._steps)
+
+    def setup(self, splits: Splits, model: nn.Module, loss: nn.Module, runtime: Runtime) -> None:
+        config, self.splits, self.runtime = self.config, splits, runtime
+        self.model = runtime.place(Embedder(model, self.freezes_batch_norm))
+        self.parts = {"model": self.model, "loss": loss.to(runtime.device)}
+        if self.sampler is not None:
+            self.parts["sampler"] = self.sampler
+        self._batches = self._balanced_batches(splits)
+        self.outputs, self.steps_per_epoch = (self.dimensions, "embedding"), self._batches.steps
+        self.train = make_loader(config, splits.train, runtime)
+        self.scored = {"test": make_scoring_loader(config, splits.test, runtime)}
+        if splits.validation is not None:
+            self.scored["validation"] = make_loader(config, splits.validation, runtime, keep_decoded=True)
+        self.augment = make_input_augmentation(config, self.train)
         self._embed, self._loss = runtime.for_training(self.model), runtime.for_training(loss)
-        self._test_embeddings: Tensor | None = None
-        self.uncapturable = off_device(train)
+        # pytorch-metric-learning's losses take only the triplets that count, where ours take a mask.
+        self._takes_mask = "indices_tuple" not in inspect.signature(loss.forward).parameters
+        self._asked = plugins.asked_for(loss)
+        if "progress" in self._asked:
+            self.progress = torch.zeros((), device=runtime.device)
+        own = {"task": self, "model": model, "loss": loss, "sampler": self.sampler, "augmentation": self.augment}
+        self.uncapturable = off_device(self.train) or plugins.unmarked(own)
 
     def batches(self, epoch: int, start: int) -> Generator[Inputs, None, None]:
-        batches = self._batches.epoch(stream(self.seed, "order", epoch))
-        keys = augmentation_keys(batches, stream(self.seed, "augmentation", epoch))
+        batches = self._batches.epoch(stream(self.config.seed, "order", epoch))
+        keys = augmentation_keys(batches, stream(self.config.seed, "augmentation", epoch))
         return self.train.inputs(batches[start:], keys[start:])
 
-    def loss(self, batch: Inputs) -> Tensor:
-        images, labels = self.train.load(batch)
-        if self.augment:
-            images = self.augment(images)
+    def loss(self, batch: Inputs) -> Tensor | dict[str, Tensor]:
         if not self.model.training:
             self.model.train()
+        images, labels = self.train.load(batch)
+        if self.augment is not None:
+            images = self.augment(images)
         with self.runtime.autocast():
             embeddings = self._embed(images)
+        offered = {"index": batch.indices, "progress": self.progress}
+        asked = {name: offered[name] for name in self._asked}
+        if self.sampler is None:
+            return self._loss(embeddings, labels, **asked)
+        if not self._takes_mask:
+            return self._loss(embeddings, labels, self.sampler(embeddings, labels), **asked)
         anchors, positives, negatives, valid = self.sampler.draw(embeddings, labels)
-        return self._loss(embeddings, labels, (anchors, positives, negatives), valid)
+        return self._loss(embeddings, labels, (anchors, positives, negatives), valid, **asked)
 
     def after_step(self, steps_done: int, total_steps: int) -> dict[str, Any] | None:
-        return self.sampler.after_step(steps_done, total_steps, self._held_out)
-
-    def _held_out(self) -> tuple[Tensor, Tensor]:
-        assert self.validation is not None, "the sampler did not set needs_validation"
-        return self._embeddings(self.validation)
+        if self.sampler is None:
+            return None
+        return self.sampler.after_step(steps_done, total_steps, lambda: self._embeddings(self.scored["validation"]))
 
     def evaluate(self) -> dict[str, float]:
-        self._test_embeddings, labels = self._embeddings(self.test)
-        metrics = retrieval_metrics(self._test_embeddings, labels, self.ks)
-        if self.validation is not None:
-            held_out = retrieval_metrics(*self._held_out(), ks=[1])
-            metrics |= {f"val_{name}": value for name, value in held_out.items()}
-        return metrics | self.sampler.summary()
+        scores = self._scores("test", self.ks)
+        if "validation" in self.scored:
+            scores |= {f"val_{name}": value for name, value in self._scores("validation", [1]).items()}
+        return scores if self.sampler is None else scores | self.sampler.summary()
+
+    def _scores(self, part: str, ks: list[int]) -> dict[str, float]:
+        embeddings, labels = self._embeddings(self.scored[part])
+        if part in self.splits.galleries:
+            queries, gallery = map(torch.from_numpy, self.splits.galleries[part])
+            scores = gallery_metrics(embeddings, labels, queries, gallery, ks)
+        else:
+            scores = retrieval_metrics(embeddings, labels, ks)
+        return scores | {name: float(metric(embeddings, labels)) for name, metric in self.metrics.items()}
 
     @torch.no_grad()
     def _embeddings(self, loader: Loader) -> tuple[Tensor, Tensor]:
         self.model.eval()
-        batches = in_batches(np.arange(len(loader.split)), self.batch_size)
-        with closing(loader.batches(batches)) as loaded, self.runtime.autocast():
-            embeddings = torch.cat([self.model(images) for images, _ in loaded])
+        with closing(loader.in_order(self.config.trainer.batch_size)) as batches, self.runtime.autocast():
+            embeddings = torch.cat([self.model(images) for images, _ in batches])
         if not embeddings.isfinite().all():
             raise Diverged("the embeddings are not finite")
         return embeddings, torch.from_numpy(loader.split.labels).to(embeddings.device)
 
     def figures(self) -> dict[str, Any]:
-        from seqdraw.tasks import pictures
+        from seqdraw.tasks import pictures  # matplotlib is slow to import.
 
-        if self.test.holds_features:
-            return self.sampler.figures()
-        embeddings = self._embeddings(self.test)[0] if self._test_embeddings is None else self._test_embeddings
-        return {"neighbours": pictures.neighbours(self.test, embeddings)} | self.sampler.figures()
+        figures, test = {} if self.sampler is None else self.sampler.figures(), self.scored["test"]
+        if not test.holds_features:
+            figures["neighbours"] = pictures.neighbours(
+                test, self._embeddings(test)[0], self.splits.galleries.get("test")
+            )
+        return figures
+
+    def close(self) -> None:
+        for loader in (self.train, *self.scored.values()):
+            loader.close()
 
 
 @dataclass(frozen=True)
-class RetrievalBuilder(TaskBuilder):
+class RetrievalBuilder(ShippedBuilder):
     dimensions: int
     images_per_class: int
     freeze_batch_norm: bool
     recall_ks: list[int]
-    steps_per_epoch: int | None = None
 
-    def check(self, given: Ingredients) -> None:
-        loss = f"loss={given.names['loss']}"
-        if given.devices > 1:
-            raise UserError(
-                f"Retrieval trains on one device, as in its paper, not on {given.devices}. Start one process per run."
-            )
-        if given.sampler is None:
-            raise UserError(f"{loss} needs a sampler. Use sampler=semihard or sampler=asr_ppo.")
-        if given.noise_rate:
-            raise UserError(f"Label noise is for classification, and {loss} is not. Use noise=none.")
-        if given.batch_transform:
-            raise UserError(f"augment={given.names['augment']} mixes labels, which {loss} needs whole. Drop it.")
-        check_count("task.dimensions", self.dimensions, 2, 65_536)
-        check_count("task.images_per_class", self.images_per_class, 2)
-        check_count("trainer.batch_size", given.batch_size, 2 * self.images_per_class)
-        if not isinstance(self.recall_ks, list):
-            raise UserError("task.recall_ks is not a list. Write it as task.recall_ks=[1,2,4,8].")
-        for k in self.recall_ks:
-            check_count("task.recall_ks entry", k)
-        if given.sampler().needs_validation and not given.subset.val_fraction:
-            raise UserError(f"sampler={given.names['sampler']} needs validation images. Use dataset.val_fraction=0.15.")
-
-    def count_steps(self, given: Ingredients, data: ImageData) -> int:
-        labels = for_retrieval(given, data).train.labels
-        return BalancedBatches(labels, given.batch_size, self.images_per_class, self.steps_per_epoch).steps
-
-    def build(self, given: Ingredients, data: ImageData, runtime: Runtime) -> Retrieval:
-        assert given.sampler is not None
-        train, validation, test, classes = for_retrieval(given, data)
-        sampler = given.sampler(seed=derive_seed(given.seed, "policy"))
-        if sampler.needs_validation:
-            enough_to_validate(validation)
-        # Batch norm that starts from scratch has no statistics worth keeping.
-        task = Retrieval(
-            Embedder(given.model(self.dimensions, train), self.freeze_batch_norm and given.pretrained),
-            given.loss(num_classes=classes),
-            sampler,
-            given.loader(train),
-            given.loader(validation, keep_decoded=True) if validation else None,
-            given.loader(test),
-            given.batch_size,
-            self.images_per_class,
-            self.recall_ks,
-            given.seed,
-            runtime,
-            self.steps_per_epoch,
-        )
-        task.outputs = (self.dimensions, "embedding")
-        return task
+    def task(self, config: Config) -> Task:
+        return Retrieval(config, self.dimensions, self.images_per_class, self.freeze_batch_norm, self.recall_ks)

@@ -24,6 +24,7 @@ class Runtime:
     compile: bool = False
     rank: int = 0
     world_size: int = 1
+    workers: int = 0  # processes that decode images
 
     @property
     def is_main(self) -> bool:
@@ -39,12 +40,13 @@ class Runtime:
         for parameter in model.parameters():
             if parameter.ndim == 4:
                 parameter.data = parameter.data.to(memory_format=torch.channels_last)
-        for layer in model.modules() if self.device.type == "cpu" and self.precision != "fp32" else ():
-            if isinstance(layer, nn.Conv2d) and min(layer.stride) > 1 and _pads_to_keep_size(layer):
-                layer.register_forward_pre_hook(_widened_if_one_pixel)
+        if self.device.type == "cpu" and self.precision != "fp32":
+            for layer in model.modules():
+                if isinstance(layer, nn.Conv2d) and min(layer.stride) > 1 and _pads_to_keep_size(layer):
+                    layer.register_forward_pre_hook(_widened_if_one_pixel)
         return model
 
-    def for_training(self, module: nn.Module) -> Callable[..., Tensor]:
+    def for_training(self, module: nn.Module) -> Callable[..., Any]:
         """The module, compiled if asked for, and averaging its gradients over the ranks."""
         wrapped: Any = module
         if self.compile:
@@ -64,10 +66,19 @@ class Runtime:
             dist.all_reduce(value)
         return value
 
+    def gather(self, rows: Tensor) -> Tensor:
+        """Undoes `share`, on the CPU."""
+        if self.world_size == 1:
+            return rows
+        parts: list[Any] = [None] * self.world_size
+        dist.all_gather_object(parts, rows)
+        return torch.cat(parts)
+
     def share_buffers(self, model: nn.Module) -> None:
         """Give every rank the batch-norm statistics that the checkpoint will hold."""
-        for buffer in model.buffers() if self.world_size > 1 else ():
-            dist.broadcast(buffer, 0)
+        if self.world_size > 1:
+            for buffer in model.buffers():
+                dist.broadcast(buffer, 0)
 
 
 def _pads_to_keep_size(layer: nn.Conv2d) -> bool:

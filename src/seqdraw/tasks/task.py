@@ -1,20 +1,29 @@
-"""The interface between the engine and a task."""
+"""What the engine needs of a task."""
 
 from collections.abc import Generator
 from typing import TYPE_CHECKING, Any, Protocol
 
 from torch import Tensor, nn
 
+from seqdraw.config.instantiate import instantiate
+from seqdraw.config.schema import Config
 from seqdraw.data.images import ImageData
-from seqdraw.data.loaders import Loader
-from seqdraw.tasks.ingredients import Ingredients
+from seqdraw.data.splits import Splits, as_given
+from seqdraw.tasks.loading import off_device as off_device
 from seqdraw.tasks.runtime import Runtime
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from seqdraw.tasks.ingredients import Ingredients
 
-class Task(Protocol):
+
+class Task:
+    """What `task._target_` names. Its constructor gets the group's other keys, and `config` if it names it.
+
+    The constructor runs before any data is read, so it is the place to refuse a config. `setup` comes later.
+    """
+
     # Everything with state, by its key in the checkpoint. "model" is the network.
     parts: dict[str, nn.Module]
     steps_per_epoch: int
@@ -24,40 +33,70 @@ class Task(Protocol):
     uncapturable: str | None = "the task does not say that it can be captured"
     # How many outputs the network has, and whether they are "logits" of the first classes or an "embedding".
     outputs: tuple[int, str] | None = None
-    # Acts on each training batch, on the device.
-    augment: nn.Module | None = None
+    # Why it cannot train on several devices, or None if it can.
+    one_device_only: str | None = None
+    # If this is a tensor, the trainer keeps the share of the run that is done in it.
+    progress: Tensor | None = None
+
+    def split(self, data: ImageData) -> Splits:
+        return as_given(data)
+
+    def count_outputs(self, splits: Splits) -> int:
+        return splits.classes
+
+    def count_steps(self, splits: Splits) -> int:
+        """Of one epoch. A dry run asks this without `setup`."""
+        return self.steps_per_epoch
+
+    def setup(self, splits: Splits, model: nn.Module, loss: nn.Module, runtime: Runtime) -> None:
+        """Makes the loaders, and sets `parts` and `steps_per_epoch`."""
+        raise NotImplementedError
 
     def batches(self, epoch: int, start: int) -> Generator[Any, None, None]:
         """An epoch's batches from step `start` on: the same ones, however often it is asked."""
+        raise NotImplementedError
 
-    def loss(self, batch: Any) -> Tensor:
-        """Must not wait for the device."""
+    def loss(self, batch: Any) -> Tensor | dict[str, Tensor]:
+        """The forward pass. Of a dict, "loss" is minimised and the rest is logged. Must not wait for the device."""
+        raise NotImplementedError
 
     def evaluate(self) -> dict[str, float]:
-        """Test metrics in percent, and validation ones named `val_...`. Changes no state."""
+        """Test metrics, and validation ones named `val_...`. Changes no state."""
+        raise NotImplementedError
 
     def after_step(self, steps_done: int, total_steps: int) -> dict[str, Any] | None:
-        """Work between steps. Returns figures to track, if any."""
+        """Work between steps. Returns values to track, if any."""
         return None
 
     def figures(self) -> "dict[str, Figure]":
-        """Pictures of the finished run, by file name."""
+        """Plots of the finished run, by file name."""
         return {}
+
+    def files(self, class_names: list[str]) -> dict[str, bytes]:
+        """What else the finished run's folder holds, by file name. Every rank is asked."""
+        return {}
+
+    def close(self) -> None:
+        """Stops any workers."""
 
 
 class TaskBuilder(Protocol):
-    """What `task._target_` names. Its arguments are the task's other keys."""
+    """The other thing that `task._target_` may name: version 0.1's way to add a task, which builds it whole."""
 
-    def build(self, given: Ingredients, data: ImageData, runtime: Runtime) -> Task: ...
+    def build(self, given: "Ingredients", data: ImageData, runtime: Runtime) -> Task: ...
 
-    def count_steps(self, given: Ingredients, data: ImageData) -> int:
+    def count_steps(self, given: "Ingredients", data: ImageData) -> int:
         """Of one epoch, without building the model."""
 
-    def check(self, given: Ingredients) -> None:
+    def check(self, given: "Ingredients") -> None:
         """Raises UserError for what cannot work, before any data loads."""
         return None
 
 
-def off_device(train: Loader) -> str | None:
-    """For `Task.uncapturable`."""
-    return None if train.is_on_device else "the images are files, which do not live on the device"
+def make_task(config: Config) -> Any:
+    """A `Task` before its `setup`, or a `TaskBuilder`."""
+    return instantiate("task", config.task, config=config)
+
+
+def is_builder(task: object) -> bool:
+    return hasattr(task, "build")

@@ -4,11 +4,11 @@ from seqdraw.data.readers.cars import read_cars
 from seqdraw.data.readers.cifar100 import read_cifar100
 from seqdraw.data.readers.cub import read_cub
 from seqdraw.data.readers.demo import read_demo
-from seqdraw.data.readers.folder import read_folder
 from seqdraw.data.readers.imagenet import read_imagenet
 from seqdraw.data.readers.omniglot import read_omniglot
+from seqdraw.data.readers.own.folder import read_folder
+from seqdraw.data.readers.own.table import read_table
 from seqdraw.data.readers.sop import read_sop
-from seqdraw.data.readers.table import read_table
 
 __all__ = [
     "read_cars",

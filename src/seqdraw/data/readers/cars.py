@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from seqdraw.data.decode import image_size
+from seqdraw.data.disk.index_files import read_names, read_records
+from seqdraw.data.disk.listing import Entry, class_entries, file_split, left_out, subfolders
+from seqdraw.data.disk.sources import locate, not_found
+from seqdraw.data.hold_out import halve_classes
 from seqdraw.data.images import ImageData, ImageFiles, Split
-from seqdraw.data.index_files import read_names, read_records
-from seqdraw.data.listing import Entry, class_entries, file_split, left_out, subfolders
-from seqdraw.data.sources import locate, not_found
-from seqdraw.data.splits import halve_classes
 from seqdraw.errors import UserError
 
 _TEST_LABELS = "cars_test_annos_withlabels.mat"

@@ -5,17 +5,18 @@ import hashlib
 import io
 import pickle
 from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from seqdraw.data.cache import cached_arrays, source_key
+from seqdraw.data.disk.cache import cached_arrays, source_key
+from seqdraw.data.disk.listing import is_clutter
+from seqdraw.data.disk.sources import downloaded, locate, not_found
 from seqdraw.data.images import Array, ImageData, Split
-from seqdraw.data.listing import is_clutter
 from seqdraw.data.phrases import some
-from seqdraw.data.sources import downloaded, locate, not_found
 from seqdraw.errors import UserError
 
 URL = "https://www.cs.toronto.edu/~kriz/cifar-100-python.tar.gz"
@@ -63,7 +64,16 @@ def read_cifar100(data_dir: Path, cache_dir: Path) -> ImageData:
         official_sizes=(50_000, 10_000),
         class_names=tuple(_NAMES.split()),
         origins=(some(files["train"], 1), some(files["test"], 1)),
+        places_in_files=cache(partial(_places_in_files, files["train"], cache_dir)),
     )
+
+
+def _places_in_files(paths: list[Path], cache_dir: Path) -> Array:
+    def find() -> dict[str, Array]:
+        images, fine, _ = _read_all(paths)
+        return {"places": _one_order(images, fine)}
+
+    return cached_arrays(cache_dir / "cifar100" / f"places-v1-{source_key(paths)}.npz", find)["places"]
 
 
 def _files(folder: Path, split: str) -> list[Path]:
@@ -76,13 +86,22 @@ def _files(folder: Path, split: str) -> list[Path]:
 def _convert(files: dict[str, list[Path]]) -> dict[str, Array]:
     arrays = {"superclasses": np.full(CLASSES, -1)}
     for split, paths in files.items():
-        images, fine, coarse = (np.concatenate(column) for column in zip(*map(_read, paths), strict=True))
-        # Copies are shuffled differently. One order gives them all the same subsets and noisy labels.
-        digests = np.array([hashlib.sha256(image.tobytes()).hexdigest() for image in images])
-        order = np.lexsort((digests, fine))
+        images, fine, coarse = _read_all(paths)
+        order = _one_order(images, fine)
         arrays |= {f"{split}_images": np.ascontiguousarray(images[order]), f"{split}_labels": fine[order]}
         arrays["superclasses"][fine] = coarse
     return arrays
+
+
+def _one_order(images: Array, labels: Array) -> Array:
+    """Copies are shuffled differently. One order gives them all the same subsets and noisy labels."""
+    digests = np.array([hashlib.sha256(image.tobytes()).hexdigest() for image in images])
+    return np.lexsort((digests, labels))
+
+
+def _read_all(paths: list[Path]) -> Records:
+    images, fine, coarse = (np.concatenate(column) for column in zip(*map(_read, paths), strict=True))
+    return images, fine, coarse
 
 
 def _read(path: Path) -> Records:

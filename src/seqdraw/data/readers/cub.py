@@ -3,12 +3,12 @@
 import re
 from pathlib import Path
 
+from seqdraw.data.disk.index_files import by_key, listed_path, numbered_rows
+from seqdraw.data.disk.listing import Entry, class_entries, file_split, left_out, subfolders
+from seqdraw.data.disk.sources import locate, not_found
+from seqdraw.data.hold_out import halve_classes
 from seqdraw.data.images import ImageData
-from seqdraw.data.index_files import by_key, listed_path, numbered_rows
-from seqdraw.data.listing import Entry, class_entries, file_split, left_out, subfolders
 from seqdraw.data.phrases import counted, some
-from seqdraw.data.sources import locate, not_found
-from seqdraw.data.splits import halve_classes
 from seqdraw.errors import UserError
 
 _CONTENTS = (r"(^|/)\d{3}\.[^/]*/",)

@@ -9,13 +9,21 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
-from seqdraw.data import archives
-from seqdraw.data.cache import cached_folder
+from seqdraw.data.disk import archives
+from seqdraw.data.disk.cache import cached_folder
+from seqdraw.data.disk.index_files import by_key, numbered_rows, read_records
+from seqdraw.data.disk.listing import (
+    cached_split,
+    class_entries,
+    file_split,
+    images_under,
+    is_clutter,
+    is_image,
+    subfolders,
+)
+from seqdraw.data.disk.sources import locate, not_found
 from seqdraw.data.images import ImageData, Split
-from seqdraw.data.index_files import by_key, numbered_rows, read_records
-from seqdraw.data.listing import cached_split, class_entries, file_split, images_under, is_clutter, is_image, subfolders
 from seqdraw.data.phrases import counted, some
-from seqdraw.data.sources import locate, not_found
 from seqdraw.errors import UserError
 
 log = logging.getLogger(__name__)

@@ -4,12 +4,12 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from seqdraw.data.archives import is_archive, unpacked
-from seqdraw.data.cache import cached_arrays, source_key
 from seqdraw.data.decode import decode
+from seqdraw.data.disk.archives import is_archive, unpacked
+from seqdraw.data.disk.cache import cached_arrays, source_key
+from seqdraw.data.disk.listing import images_under, subfolders
+from seqdraw.data.disk.sources import downloaded, locate, not_found
 from seqdraw.data.images import Array, ImageData, Split
-from seqdraw.data.listing import images_under, subfolders
-from seqdraw.data.sources import downloaded, locate, not_found
 from seqdraw.errors import UserError
 
 URL = "https://raw.githubusercontent.com/brendenlake/omniglot/master/python"

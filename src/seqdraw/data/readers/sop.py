@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
+from seqdraw.data.disk.index_files import by_key, listed_path, numbered_rows
+from seqdraw.data.disk.listing import file_split, left_out
+from seqdraw.data.disk.sources import locate, not_found
 from seqdraw.data.images import ImageData, Split
-from seqdraw.data.index_files import by_key, listed_path, numbered_rows
-from seqdraw.data.listing import file_split, left_out
 from seqdraw.data.phrases import counted
-from seqdraw.data.sources import locate, not_found
 from seqdraw.errors import UserError
 
 _LISTS = ("Ebay_train.txt", "Ebay_test.txt")

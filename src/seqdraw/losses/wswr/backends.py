@@ -21,23 +21,25 @@ class Backends:
     """`kernels` maps a backend to its module, which is imported on first use.
 
     Each module has a function named like `portable`.
-    `probe(device, k, classes)` makes arguments to compare them on.
+    `probe(device, k, classes, *settings)` makes arguments to compare them on.
     """
 
     portable: Implementation
     kernels: Mapping[str, str]
-    probe: Callable[[torch.device, int, int], tuple[Any, ...]]
-    _chosen: dict[tuple[torch.device, int, int], Implementation] = field(default_factory=dict)
+    probe: Callable[..., tuple[Any, ...]]
+    _chosen: dict[tuple[Any, ...], Implementation] = field(default_factory=dict)
 
     @property
     def names(self) -> tuple[str, ...]:
         return ("auto", *self.kernels, "torch")
 
-    def get(self, backend: str, logits: Tensor, k: int) -> Implementation:
+    def get(self, backend: str, logits: Tensor, k: int, *settings: Any) -> Implementation:
         device = logits.device
         if backend == "auto":
             # Triton builds a kernel for each size, so the run's own is checked. Numba's one build serves all.
-            build = (device, k, 4 * k + 21 if device.type == "cpu" else logits.shape[1])
+            build: tuple[Any, ...] = (device, k, 4 * k + 21)
+            if device.type != "cpu":
+                build = (device, k, logits.shape[1], *settings)
             if build not in self._chosen:
                 self._chosen[build] = self._checked_kernel(*build)
             return self._chosen[build]
@@ -50,7 +52,7 @@ class Backends:
     def _load(self, backend: str) -> Implementation:
         return getattr(importlib.import_module(self.kernels[backend]), self.portable.__name__)
 
-    def _checked_kernel(self, device: torch.device, k: int, classes: int) -> Implementation:
+    def _checked_kernel(self, device: torch.device, k: int, classes: int, *settings: Any) -> Implementation:
         backend = _KERNEL_FOR_DEVICE.get(device.type, "torch")
         if backend not in self.kernels:
             return self.portable
@@ -61,7 +63,7 @@ class Backends:
             )
         try:
             kernel = self._load(backend)
-            arguments = self.probe(device, k, classes)
+            arguments = self.probe(device, k, classes, *settings)
             for got, expected in zip(kernel(*arguments), self.portable(*arguments), strict=True):
                 if not torch.allclose(got, expected, rtol=1e-4, atol=1e-4):
                     raise ArithmeticError("its result differs from the portable version's")

@@ -48,7 +48,7 @@ datasets:
     trainer.batch_size: 256
 
 # Methods that this repo adds to the paper's.
-ours: [wswr_exact, wswr_mixed]
+ours: [wswr_exact, wswr_mixed, wswr_bounded]
 # Also ours. Their settings, the learning rate among them, come from a search, so no run of them is the paper's.
 tuned: [wswr_robust, ce_robust, svm_tuned, softsort_tuned]
 loss:
@@ -89,3 +89,7 @@ loss:
   wswr_mixed:
     <<: *exact
     p_k: [0.9, 0, 0, 0, 0.1]
+  wswr_bounded:
+    <<: *exact
+    p_k: [0.5, 0, 0, 0, 0.5]
+    q: 0.5

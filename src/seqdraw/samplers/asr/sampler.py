@@ -41,6 +41,7 @@ class ASRSampler(TripletSampler):
             from the last five transitions.
     """
 
+    capturable = True
     needs_validation = True
     on_unit_sphere = True
 

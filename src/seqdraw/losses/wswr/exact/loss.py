@@ -43,6 +43,8 @@ class ExactWSWRLoss(TopKLoss):
             once it has agreed with "torch". fp64 logits always use "torch".
     """
 
+    capturable = True
+
     def __init__(
         self,
         k: int = 5,
@@ -71,6 +73,14 @@ class ExactWSWRLoss(TopKLoss):
 
     def smallest_k(self) -> int:
         return self.k if self.p_k is None else next(j for j, p in enumerate(self.p_k, 1) if p)
+
+    def compile_kernels(self, batch: int, classes: int, device: torch.device) -> None:
+        """Builds and checks the kernels that a step of this shape needs. No method of a subclass sees a batch."""
+        logits = torch.zeros(batch, classes, device=device)
+        target = torch.zeros(batch, dtype=torch.long, device=device)
+        ExactWSWRLoss.per_sample(self, logits, target)
+        if self._adjustments.label_smoothing:
+            ExactWSWRLoss.per_class(self, logits, logits)
 
     def per_sample(self, logits: Tensor, target: Tensor) -> Tensor:
         return self._mixed(partial(self._for_draws, logits, target))

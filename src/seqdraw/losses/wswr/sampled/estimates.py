@@ -13,11 +13,19 @@ from seqdraw.losses.wswr.gradient import define_row_operator
 from seqdraw.losses.wswr.sampled import gumbel, portable
 from seqdraw.losses.wswr.sampled.urn import Urn, fill_urn
 
+# More than a kernel's block holds, so that blocks must add up.
+_MOST_PROBED_TRAJECTORIES = 10_000
 
-def _probe(device: torch.device, k: int, classes: int) -> tuple[Any, ...]:
-    urn, _, _ = fill_urn(*probe_batch(device, classes), k, learnable=True)
-    uniforms = (torch.arange(3 * 4 * (k - 1), device=device) * 0.618034 + 0.1).frac().reshape(3, 4, k - 1)
-    return urn, uniforms, True, "paper"
+
+def _probe(
+    device: torch.device, k: int, classes: int, m: int = 4, learnable: bool = True, baseline: str = "paper"
+) -> tuple[Any, ...]:
+    urn, _, _ = fill_urn(*probe_batch(device, classes), k, learnable)
+    shape = (3, min(m, _MOST_PROBED_TRAJECTORIES), k - learnable)
+    uniforms = (
+        (torch.arange(math.prod(shape), dtype=torch.float64) * 0.618034 + 0.1).frac().float().clamp_max(1 - 2**-24)
+    )
+    return urn, uniforms.reshape(shape).to(device), learnable, baseline
 
 
 BACKENDS = Backends(portable.play_episodes, {"numba": f"{__package__}.cpu", "triton": f"{__package__}.gpu"}, _probe)
@@ -36,7 +44,7 @@ def estimate(
         loss, gradient = estimate(logits.cpu(), target.cpu(), uniforms.cpu(), learnable, baseline, backend)
         return loss.to(logits.device), gradient.to(logits.device)
     m, k = uniforms.shape[1], uniforms.shape[2] + learnable
-    play, uniforms = BACKENDS.get(backend, logits, k), uniforms.contiguous()
+    play, uniforms = BACKENDS.get(backend, logits, k, m, learnable, baseline), uniforms.contiguous()
     return _estimate(logits, target, k, m, learnable, lambda urn: play(urn, uniforms, learnable, baseline))
 
 
@@ -49,7 +57,7 @@ def estimate_on_device(
     """
     if backend == "auto" and (m <= gumbel.block_size(len(logits), logits.shape[1], k) or not 1 < k <= _MAX_KERNEL_K):
         backend = "torch"
-    if BACKENDS.get(backend, logits, k) is not BACKENDS.portable:
+    if BACKENDS.get(backend, logits, k, m, learnable, baseline) is not BACKENDS.portable:
         uniforms = torch.rand(len(logits), m, k - learnable, dtype=torch.float32, device=logits.device)
         return estimate(logits, target, uniforms, learnable, baseline, backend)
     play = partial(gumbel.play_episodes, m=m, learnable=learnable, baseline=baseline)

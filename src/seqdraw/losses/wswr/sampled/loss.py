@@ -31,6 +31,8 @@ class WSWRLoss(TopKLoss):
         backend: "numba" (CPU), "triton" (CUDA), "torch" (anywhere) or "auto".
     """
 
+    capturable = True
+
     def __init__(
         self,
         k: int = 5,
@@ -63,6 +65,13 @@ class WSWRLoss(TopKLoss):
         self.reward = reward
         self.baseline = baseline
         self.backend = backend
+
+    def compile_kernels(self, batch: int, classes: int, device: torch.device) -> None:
+        """Builds and checks the kernels that a step of this shape needs. No method of a subclass sees a batch."""
+        logits = torch.zeros(batch, classes, device=device)
+        WSWRLoss.per_sample(self, logits, torch.zeros(batch, dtype=torch.long, device=device))
+        if self._adjustments.label_smoothing:
+            class_losses(logits, self.k, self.backend)
 
     def per_sample(self, logits: Tensor, target: Tensor) -> Tensor:
         if len(logits) * self.m * self.k > MAX_DRAWS:

@@ -1,0 +1,18 @@
+# Ours: three later losses, which need no sampler, in the set-up of Dou et al.'s Table 3. None is tuned.
+# They need `pip install ".[metric]"`.
+grids:
+  - dataset: [cars, omniglot]
+    seed: [0, 1, 2, 3, 4]
+    loss: [multi_similarity, proxy_anchor, supcon]
+  - dataset: [cars, omniglot]
+    seed: [0, 1, 2, 3, 4]
+    loss: triplet
+    sampler: [distance, asr_ppo]
+
+table:
+  title: "Ours: metric losses against the triplet loss"
+  where: {task: retrieval, sampler.init: normal_low}
+  only_with: {loss: [multi_similarity, proxy_anchor, supcon]}
+  metrics: [recall@1, recall@4, map@r, nmi]
+  baseline: distance + triplet
+  notes: Test scores in percent.

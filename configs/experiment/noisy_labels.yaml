@@ -1,0 +1,51 @@
+# Ours: top-k losses and the usual rivals, on the paper's noise and on human labels, of which 40% are wrong in both.
+# Each runs to the last epoch, and with averaged weights that are stopped on noisy validation labels.
+# No loss is tuned: each has its authors' settings. noise=human needs CIFAR-100_human.pt in data_dir.
+grids:
+  - &last_epoch
+    dataset: cifar100
+    dataset.val_fraction: 0.1
+    noise.validation: true
+    seed: [0, 1, 2]
+    noise: [0.5, human]
+    loss: [ce, svm, wswr, wswr_exact, wswr_bounded, gce, sce, elr, logit_adjusted, noised_topk]
+  - <<: *last_epoch
+    trainer.ema: 0.99
+    trainer.patience: 10
+    trainer.eval_every: 1
+
+table:
+  title: "Ours: noisy labels, with no clean ones to stop on"
+  where: {task: classification, noise.validation: true, loss.k: 5}
+  method_keys: [trainer.ema, trainer.patience]
+  metrics: [top1, top5, nll, ece, wrong_labels_fitted]
+  baseline: ce (trainer.ema=0.99, trainer.patience=10)
+  notes: Scores on the clean test images, in percent but for NLL. No choice was made on a clean label.
+claims:
+  - text: Cross-entropy, averaged and stopped early, is within a point of every entry
+    source: ours
+    test: In top-1 and in top-5 it is less than a point behind each other loss, with and without the same help.
+    compare:
+      - method: ce (trainer.ema=0.99, trainer.patience=10)
+        against:
+          - ce
+          - svm
+          - wswr
+          - wswr_exact
+          - wswr_bounded
+          - gce
+          - sce
+          - elr
+          - logit_adjusted
+          - noised_topk
+          - svm (trainer.ema=0.99, trainer.patience=10)
+          - wswr (trainer.ema=0.99, trainer.patience=10)
+          - wswr_exact (trainer.ema=0.99, trainer.patience=10)
+          - wswr_bounded (trainer.ema=0.99, trainer.patience=10)
+          - gce (trainer.ema=0.99, trainer.patience=10)
+          - sce (trainer.ema=0.99, trainer.patience=10)
+          - elr (trainer.ema=0.99, trainer.patience=10)
+          - logit_adjusted (trainer.ema=0.99, trainer.patience=10)
+          - noised_topk (trainer.ema=0.99, trainer.patience=10)
+        metrics: [top1, top5]
+        above: -1

@@ -1,0 +1,6 @@
+# For ImageNet, raise cpus_per_task to what your nodes have for each GPU: every CPU decodes images.
+defaults:
+  - slurm_a100
+
+constraint: h100
+mem_gb: 96

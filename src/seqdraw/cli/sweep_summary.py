@@ -1,0 +1,115 @@
+"""What a sweep prints of its runs: before them in a dry run, and after them."""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from seqdraw.cli.console import log
+from seqdraw.cli.outcomes import STALE, describe, headline, is_stale, label_of, other_precision
+from seqdraw.config.composer import Composed
+from seqdraw.engine.checks import count_steps
+from seqdraw.errors import UserError
+from seqdraw.runs import timings
+from seqdraw.runs.locating import Run
+from seqdraw.runs.name import readable_name, settings
+from seqdraw.runs.records import Result
+
+
+@dataclass
+class Entry:
+    """A planned run and what is known of it. With neither a result nor an error, it is still to do."""
+
+    planned: Composed
+    run: Run | None = None
+    result: Result | None = None
+    error: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.run.folder.path.name if self.run else readable_name(settings(self.planned.config))
+
+
+def summarise(entries: list[Entry]) -> None:
+    """A table. Runs whose data is missing are only counted, under their error."""
+    swept = _swept_keys([entry.planned.overrides for entry in entries])
+    rows = [_row(entry, swept) for entry in entries if entry.run]
+    if rows:
+        table = pd.DataFrame(rows, dtype=object).fillna("")
+        table = table[[*table.columns.drop(["status", "run"]), "status", "run"]]
+        log.info("\n%s", table.to_string(index=False))
+        log.info("Each run's folder, in %s, ends in its `run`.", entries[0].planned.config.out_dir)
+    report_errors(entries)
+    _report_warnings(entries)
+    ended = [(entry.planned.config, entry.result) for entry in entries if entry.result]
+    stale = sum(is_stale(*pair) for pair in ended)
+    if stale:
+        log.warning(STALE, f"{stale} of these results come")
+    for note, count in Counter(filter(None, (other_precision(*pair) for pair in ended))).items():
+        log.warning("%d of %d runs: %s", count, len(entries), note)
+
+
+def _row(entry: Entry, swept: list[str]) -> dict[str, str]:
+    row = {key.lstrip("+"): entry.planned.overrides.get(key, "") for key in swept}
+    if entry.result:
+        row |= {name: f"{value:.2f}" for name, value in headline(entry.result).items()}
+        status = f"{entry.result['status']} ({label_of(entry.result)})"
+    else:
+        status = "failed" if entry.error else "not run"
+    return row | {"status": status, "run": entry.name[-10:]}
+
+
+def _swept_keys(points: Sequence[Mapping[str, str]]) -> list[str]:
+    keys = dict.fromkeys(key for point in points for key in point)
+    return [key for key in keys if len({point[key] for point in points if key in point}) > 1]
+
+
+def report_errors(entries: list[Entry], level: int = logging.ERROR) -> None:
+    for error, count in Counter(entry.error for entry in entries if entry.error).items():
+        log.log(level, "%d of %d runs: %s", count, len(entries), error)
+
+
+def _report_warnings(entries: list[Entry]) -> None:
+    hashes: dict[str, list[str]] = {}
+    for entry in entries:
+        for warning in entry.run.warnings if entry.run else ():
+            hashes.setdefault(warning, []).append(entry.name[-10:])
+    for warning, concerned in hashes.items():
+        which = f" ({', '.join(concerned)})" if len(concerned) < len(entries) else ""
+        log.warning("%d of %d runs%s: %s", len(concerned), len(entries), which, warning)
+
+
+def list_runs(entries: list[Entry]) -> None:
+    """The dry run. It shows hours for the steps that the device check has timed."""
+    speeds = timings.load(entries[0].planned.config.cache_dir)
+    steps_left, hours_left = [], []
+    for entry in entries:
+        state = f"done, {describe(entry.result)}" if entry.result else "cannot start"
+        if entry.run and not entry.result and not entry.error:
+            run = entry.run
+            try:
+                total = count_steps(run.config, run.data, run.splits)
+                steps = total - (0 if run.config.rerun else run.folder.steps_saved())
+            except UserError as error:
+                entry.error = str(error)
+            else:
+                steps_left.append(steps)
+                state = f"{steps:,} of {total:,} steps left"
+                hours = speeds.hours(run.config, steps)
+                if hours is not None:
+                    hours_left.append(hours)
+                    state += f", {hours:,.2f} hours"
+        log.info("%s  %s", entry.name, state)
+
+    done, stuck = sum(bool(entry.result) for entry in entries), sum(bool(entry.error) for entry in entries)
+    line = f"{len(entries)} runs: {done} done, {len(steps_left)} to do, with {sum(steps_left):,} steps left."
+    if stuck:
+        line += f" {stuck} cannot start."
+    if hours_left:
+        scope = "" if len(hours_left) == len(steps_left) else f" for the {len(hours_left)} runs that were timed"
+        line += f" About {sum(hours_left):,.1f} hours on {speeds.device}{scope}."
+    log.info("%s", line)
+    report_errors(entries, logging.WARNING)
+    _report_warnings(entries)

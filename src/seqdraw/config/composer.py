@@ -1,0 +1,204 @@
+"""Composes runs through Hydra, quickly enough for hundreds of them, with `protocol=` applied and short errors."""
+
+import copy
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hydra import initialize_config_dir
+from hydra.core.config_loader import ConfigLoader
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import HydraException, MissingConfigException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+
+from seqdraw.config import directions, parsing, protocols  # noqa: F401  `directions` registers a resolver.
+from seqdraw.config.overrides import Point, as_arguments, as_override_text, parse, quoted
+from seqdraw.config.schema import Config, flattened
+from seqdraw.errors import UserError
+from seqdraw.paths import config_dir
+
+# A composed config in plain values, its interpolations still unresolved.
+Tree = dict[str, Any]
+
+
+# The groups whose `tuned` values win over a loss's own.
+_AFTER_THE_LOSS = ("recipe/loss", "recipe/sampler", "experiment")
+
+
+class Composed(NamedTuple):
+    overrides: Point  # Hydra composes `config` from these alone
+    config: Config
+
+
+class Composer:
+    def __init__(self, loader: ConfigLoader, config_name: str | None, for_hydra: Sequence[str] = ()) -> None:
+        self._loader, self._config_name, self._for_hydra = loader, config_name, list(for_hydra)
+        self._sources: Sequence[Any] = ()  # where Hydra looks for files
+        self._trees: dict[tuple[str, ...], tuple[Tree, Any]] = {}  # with the option that each group has
+        self._tuned_in = cache(self._read_tuned)
+        self.options = cache(self._list_options)
+
+    def compose(self, point: Point) -> Composed:
+        """Its overrides are `point`, its protocol's and its loss's tuned values, less the keys that it lacks."""
+        tree, _ = self.tree(point)
+        point = protocols.overrides_of(tree) | point
+        tree, applied = self.tree(self._displaced_tuning(point) | point)
+        if _needs_pretrained_weights(tree, point):
+            tree, applied = self.tree(applied | {"model.weights": "${model.imagenet_weights}"})
+        return Composed(applied, as_config(tree))
+
+    def tree(self, point: Point) -> tuple[Tree, Point]:
+        """Hydra composes each choice of groups once, which is the slow part. Values are set on a copy."""
+        applied = self._for_groups(point)
+        tree = copy.deepcopy(self._composed(applied)[0])
+        for key, text in point.items():
+            parent, _, name = key.rpartition(".")
+            node = dict(parsing.dotted(tree)).get(parent) if parent else tree
+            if key not in applied and isinstance(node, dict) and name in node:
+                value: Any = parse(f"{key}={text}").value()
+                if isinstance(value, dict) and isinstance(node[name], dict):
+                    value = OmegaConf.to_container(OmegaConf.merge(node[name], value))
+                node[name] = copy.deepcopy(value)
+                applied[key] = text
+        return tree, applied
+
+    def remember(self, point: Point, tree: Tree, runtime: Any) -> None:
+        """Spares composing what Hydra has composed already. `runtime` is its `hydra.runtime`."""
+        self._sources = runtime.config_sources
+        self._trees[tuple(sorted(as_arguments(self._for_groups(point))))] = tree, runtime.choices
+
+    def is_group(self, key: str) -> bool:
+        group = key.partition("@")[0]
+        return "." not in group and bool(self.options(group))
+
+    def tuning_of(self, group: str, option: str) -> dict[str, Any]:
+        """What an option's file, or one that it builds on, sets under `tuned`, by dotted key."""
+        return self._tuned_in(f"{group}/{option}")
+
+    def _list_options(self, group: str) -> list[str]:
+        found = self._loader.get_group_options(group, config_name=self._config_name, overrides=self._for_hydra)
+        return sorted(set(found))
+
+    def _for_groups(self, point: Point) -> Point:
+        return {key: text for key, text in point.items() if key[0] in "+~" or self.is_group(key)}
+
+    def _composed(self, groups: Point) -> tuple[Tree, Any]:
+        arguments = tuple(sorted(as_arguments(groups)))
+        if arguments not in self._trees:
+            with short_errors():
+                overrides = [*self._for_hydra, *arguments]
+                config = self._loader.load_configuration(self._config_name, overrides, RunMode.RUN, from_shell=False)
+            self.remember(groups, as_tree(config), config.hydra.runtime)
+        return self._trees[arguments]
+
+    def _displaced_tuning(self, point: Point) -> Point:
+        """Hydra merges a recipe after the loss, but a loss must keep the values that it was tuned with."""
+        tree, choices = self._composed(self._for_groups(point))
+        wanted = dict(self.tuning_of("loss", choices.get("loss")))
+        if not wanted:
+            return {}
+        later = [f"{group}/{choices.get(group)}" for group in _AFTER_THE_LOSS] + [str(self._config_name)]
+        for file in later:
+            wanted |= {key: value for key, value in self._tuned_in(file).items() if key in wanted}
+        typed, present = {key.lstrip("+~") for key in point}, flattened({"tuned": tree.get("tuned") or {}})
+        displaced = {key: value for key, value in wanted.items() if present.get(key) != value and key not in typed}
+        return {key: as_override_text(value) for key, value in displaced.items()}
+
+    def _read_tuned(self, name: str) -> dict[str, Any]:
+        folders = [Path(source.path) for source in self._sources if source.schema == "file"]
+        files = [file for folder in folders if (file := folder / f"{name}.yaml").is_file()]
+        content: Any = OmegaConf.to_container(OmegaConf.load(files[0])) if files else {}
+        tuned: dict[str, Any] = {}
+        for parent in content.get("defaults", ()):
+            if isinstance(parent, str) and parent != "_self_":
+                tuned |= self._tuned_in(Path(name).with_name(parent.partition("@")[0].rpartition("/")[2]).as_posix())
+        return tuned | flattened({"tuned": content.get("tuned") or {}})
+
+
+def _needs_pretrained_weights(tree: Tree, point: Point) -> bool:
+    """A frozen network has ImageNet's weights, unless the command says otherwise."""
+    model = tree.get("model")
+    if not isinstance(model, dict) or "model.weights" in {key.lstrip("+") for key in point}:
+        return False
+    return model.get("frozen") is True and bool(model.get("imagenet_weights")) and model.get("weights", "") is None
+
+
+def as_tree(config: DictConfig) -> Tree:
+    values: Any = OmegaConf.to_container(config)
+    return {key: value for key, value in values.items() if key != "hydra"}
+
+
+@contextmanager
+def composer_for(directory: Path, *extra: Path | None, config_name: str = "config") -> Iterator[Composer]:
+    """For callers outside `hydra.main`. `extra` are a user's folders of further options."""
+    with own_hydra(), initialize_config_dir(str(directory.absolute()), job_name="seqdraw", version_base="1.3"):
+        yield Composer(GlobalHydra.instance().config_loader(), config_name, [search_path(*extra, config_dir())])
+
+
+@contextmanager
+def own_hydra() -> Iterator[None]:
+    """The caller may be a notebook or a program that has set Hydra up for itself."""
+    theirs = GlobalHydra.instance().hydra, HydraConfig.instance().cfg
+    GlobalHydra.instance().clear()
+    try:
+        yield
+    finally:
+        GlobalHydra.instance().hydra, HydraConfig.instance().cfg = theirs
+
+
+def search_path(*folders: Path | None) -> str:
+    return f"hydra.searchpath=[{','.join(quoted(f'file://{folder.absolute()}') for folder in folders if folder)}]"
+
+
+def as_config(tree: Tree) -> Config:
+    """Drops the keys that have done their work in composing, and names its protocol."""
+    for key in tree.get("experiment") or ():
+        if key in Config.__annotations__:
+            raise UserError(f"The experiment sets {key}, which needs `# @package _global_` as its file's first line.")
+    read = _tuned_keys_in(str(tree)) | _shipped_tuned_keys()
+    for key in flattened({"tuned": tree.get("tuned") or {}}):
+        if not any(key == other or key.startswith(f"{other}.") for other in read):
+            raise UserError(f"No option reads {key}. Correct it, or set the option's own key.")
+    bare = {key: value for key, value in tree.items() if key != "experiment"}
+    for group in bare.keys() & {"dataset", "task"}:
+        bare[group] = {key: value for key, value in bare[group].items() if key != "protocols"}
+    with short_errors():
+        values: Any = OmegaConf.to_container(OmegaConf.create(bare), resolve=True, throw_on_missing=True)
+    config = parsing.parse({key: values[key] for key in bare if key != "tuned" and not _only_referred_to(key, bare)})
+    config.protocol = protocols.protocol_of(config, tree)
+    return config
+
+
+def _only_referred_to(key: str, raw: dict[str, Any]) -> bool:
+    """Such as a user's `width: 64`, with `model.width: ${width}`."""
+    return key not in Config.__annotations__ and bool(re.search(rf"\$\{{([\w.]+:|\.+)?{re.escape(key)}\b", str(raw)))
+
+
+def _tuned_keys_in(text: str) -> set[str]:
+    """Those that an interpolation reads."""
+    return set(re.findall(r"\$\{(?:[\w.]+:\s*)?(tuned\.[\w.-]+)", text))
+
+
+@cache
+def _shipped_tuned_keys() -> set[str]:
+    return _tuned_keys_in("".join(path.read_text(encoding="utf-8") for path in config_dir().rglob("*.yaml")))
+
+
+@contextmanager
+def short_errors(lead: str = "") -> Iterator[None]:
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException) as error:
+        if isinstance(error, MissingConfigException) and error.options:
+            group, _, option = str(error.missing_cfg_file).rpartition("/")
+            options = ", ".join(error.options) + (", or a number from 0 to 1" if group == "noise" else "")
+            raise UserError(f"{group}={option} is unknown. Use one of: {options}.") from None
+        lines = [*str(error).splitlines()[:1], *str(error.__cause__ or "").splitlines()[:1]]
+        fix = f". Set {error.full_key}." if isinstance(error, MissingMandatoryValue) else ""
+        raise UserError(lead + ": ".join(lines) + fix) from None

@@ -1,0 +1,166 @@
+"""Looks into archives, and unpacks them into the cache: regular files only, and never outside their folder."""
+
+import gzip
+import logging
+import lzma
+import os
+import re
+import shutil
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+
+from seqdraw.data.disk.cache import cached_folder, source_key
+from seqdraw.data.disk.listing import is_clutter
+from seqdraw.data.phrases import counted, some
+from seqdraw.errors import UserError
+
+log = logging.getLogger(__name__)
+_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".zip")
+_READABLE_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
+_DEFLATE64, _ENCRYPTED = 9, 0x1
+_MOST_PADDING = 2**22
+_BY_HAND = "Unpack it with 7-Zip or unzip, and set data_dir to the folder."
+
+
+def is_archive(path: Path) -> bool:
+    return path.name.lower().endswith(_SUFFIXES) and not is_clutter(path.name) and path.is_file()
+
+
+def place_for(archive: Path, cache_dir: Path) -> Path:
+    return cache_dir / "unpacked" / f"{archive.name.split('.')[0]}-{source_key([archive])}"
+
+
+def unpacked(archive: Path, cache_dir: Path) -> Path:
+    def unpack(folder: Path) -> None:
+        with reading(archive):
+            check_room([archive], unpacked_size(archive), cache_dir)
+            log.info("Unpacking %s into %s", archive, folder.parent)
+            if _is_zip(archive):
+                _unpack_zip(archive, folder)
+            else:
+                with tarfile.open(archive) as tar:
+                    unpack_tar(tar, str(archive), folder)
+
+    return cached_folder(place_for(archive, cache_dir), unpack)
+
+
+def contains(archive: Path, patterns: Iterable[str]) -> bool:
+    """Whether each of the patterns occurs in some entry's name. It reads no further than it must."""
+    wanted = [re.compile(pattern) for pattern in patterns]
+    for name in entry_names(archive):
+        if not (wanted := [pattern for pattern in wanted if not pattern.search(name)]):
+            return True
+    return False
+
+
+def entry_names(archive: Path) -> Iterator[str]:
+    """Of the files, without unpacking any."""
+    with reading(archive):
+        if _is_zip(archive):
+            with zipfile.ZipFile(archive) as zipped:
+                yield from (entry.filename for entry in _zip_files(zipped))
+        else:
+            with tarfile.open(archive) as tar:
+                yield from (_slashed(member.name) for member in tar_members(tar) if not member.isdir())
+
+
+def unpacked_size(archive: Path) -> int:
+    """In bytes. A compressed tar does not say, but images hardly shrink."""
+    if not _is_zip(archive):
+        return archive.stat().st_size
+    with zipfile.ZipFile(archive) as zipped:
+        return sum(entry.file_size for entry in zipped.infolist())
+
+
+def check_room(archives: list[Path], needed: int, cache_dir: Path) -> None:
+    existing = next(folder for folder in (cache_dir, *cache_dir.absolute().parents) if folder.exists())
+    usage = shutil.disk_usage(existing)
+    if usage.total and usage.free < needed:  # Some network mounts report no size at all.
+        raise UserError(
+            f"Unpacking {some(archives)} needs {needed / 1e9:.3g} GB, and {cache_dir} has {usage.free / 1e9:.3g} GB "
+            "of free space. Free some, or set cache_dir to a larger disk."
+        )
+
+
+@contextmanager
+def reading(archive: Path | str) -> Iterator[None]:
+    """Turns the many ways in which an archive can be broken into one message."""
+    try:
+        yield
+    except (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, lzma.LZMAError, zlib.error, EOFError) as error:
+        # Windows' own zips of over 4 GB can be whole and still have an index that Python rejects.
+        other = f" If other programs open it: {_BY_HAND.lower()}" if isinstance(error, zipfile.BadZipFile) else ""
+        raise UserError(f"{archive} is damaged or half downloaded ({error!r}). Get it again.{other}") from None
+
+
+def tar_members(tar: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
+    """tarfile takes a cut or a broken header for the end, so check that only the closing padding follows."""
+    end = 0
+    for member in tar:
+        end = member.offset_data + member.size + -member.size % tarfile.BLOCKSIZE
+        yield member
+    assert tar.fileobj is not None
+    tar.fileobj.seek(0, os.SEEK_END)  # type: ignore[call-arg]  # Also makes gzip check its trailer.
+    if not tarfile.BLOCKSIZE <= tar.fileobj.tell() - end <= _MOST_PADDING:
+        raise tarfile.ReadError("it ends early")
+
+
+def unpack_tar(tar: tarfile.TarFile, archive: str, folder: Path) -> None:
+    special = []
+
+    def files() -> Iterator[tarfile.TarInfo]:
+        for member in tar_members(tar):
+            if member.isfile() or member.islnk():
+                member.name = _inside(archive, member.name)
+                yield member
+            elif not member.isdir():
+                special.append(member.name)
+
+    tar.extractall(folder, files(), filter="data")
+    if special:
+        log.warning(
+            "Left out %s of %s: %s.",
+            counted(len(special), "link or device", "links or devices"),
+            archive,
+            some(special),
+        )
+
+
+def _unpack_zip(archive: Path, folder: Path) -> None:
+    with zipfile.ZipFile(archive) as zipped:
+        entries = _zip_files(zipped)
+        for entry in entries:
+            _inside(str(archive), entry.filename)
+            if entry.flag_bits & _ENCRYPTED:
+                raise UserError(f"{archive} needs a password. {_BY_HAND}")
+            if (method := entry.compress_type) not in _READABLE_METHODS:
+                name = "Deflate64, as Windows does for large folders" if method == _DEFLATE64 else f"method {method}"
+                raise UserError(f"{archive} is compressed with {name}, which Python cannot read. {_BY_HAND}")
+        zipped.extractall(folder, entries)
+
+
+def _zip_files(zipped: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
+    for entry in zipped.infolist():
+        entry.filename = _slashed(entry.filename)
+    return [entry for entry in zipped.infolist() if not entry.is_dir()]
+
+
+def _is_zip(archive: Path) -> bool:
+    return archive.suffix.lower() == ".zip"
+
+
+def _slashed(name: str) -> str:
+    """PowerShell writes backslashes."""
+    return name.replace("\\", "/")
+
+
+def _inside(archive: str, name: str) -> str:
+    """The libraries would rename or skip such an entry without a word."""
+    path = PurePosixPath(_slashed(name))
+    if path.is_absolute() or ".." in path.parts:
+        raise UserError(f"{archive} has an entry that leads outside it, {name!r}. Get a clean copy.")
+    return str(path)

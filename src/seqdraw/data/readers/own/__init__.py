@@ -1,0 +1,1 @@
+"""Reads users' own images, from folders or from a table, however they were laid out or saved."""

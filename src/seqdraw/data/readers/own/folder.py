@@ -1,0 +1,88 @@
+"""The user's own images, a folder per class."""
+
+from pathlib import Path, PurePosixPath
+
+from seqdraw.data.disk.archives import is_archive, unpacked
+from seqdraw.data.disk.index_files import by_key, listed_path, numbered_rows
+from seqdraw.data.disk.listing import images_under, is_image, left_out, subfolders
+from seqdraw.data.disk.sources import not_found
+from seqdraw.data.images import ImageData
+from seqdraw.data.phrases import some
+from seqdraw.data.readers.own.labelled import TEST_SHARE, Labelled, labelled_data
+from seqdraw.data.readers.own.layout import ANNOTATIONS, Tree, find_layout
+from seqdraw.data.readers.own.names import Names, composed, listed, search_role
+from seqdraw.errors import UserError, check_choice
+
+__all__ = ["TEST_SHARE", "read_folder"]
+
+
+def read_folder(
+    data_dir: Path, cache_dir: Path, train: Names = None, test: Names = None, layout: str = "auto", val: Names = None
+) -> ImageData:
+    """Tests on test/, else val/, else about a fifth of the images. Beside test/, val/ validates.
+
+    `train`, `val` and `test` name folders of class folders, from `data_dir`, and `val="none"` leaves that one out.
+    `layout="classes"` says that no folder is a split. Class numbers come from training.
+    """
+    check_choice("dataset.layout", layout, ("auto", "classes"))
+    top = top_folder(data_dir, cache_dir)
+    tree = Tree(top)
+    named = listed("dataset.train", train), listed("dataset.test", test), listed("dataset.val", val)
+    found = find_layout(tree, *named, all_classes=layout == "classes")
+    folders = {"train": found.train, "test": found.test, "val": found.val}
+    sides = {"train": [image for folder in found.train for image in _by_folder(tree, folder)]}
+    classes = frozenset(image.label for image in sides["train"])
+    if len(classes) < 2:
+        expected = "two or more <class>/ folders, alone or under train/"
+        missing = not_found("folders of images", found.train[0] if train else data_dir, expected)
+        raise UserError(" ".join([str(missing), *left_out(top, [], "too few classes")[:3]]))
+    for side in ("test", "val"):
+        sides[side] = [image for folder in folders[side] for image in _scored(tree, folder, classes)]
+    used = (image.path for images in sides.values() for image in images)
+    notes = [*found.notes, *left_out(top, used, "not in a class folder that is used")]
+
+    def where(side: str, name: str) -> str:
+        places = (tree.children(folder).get(name) for folder in folders[side])
+        return str(next(filter(None, places), f"{name} in {folders[side][0] / ANNOTATIONS}"))
+
+    return labelled_data(top, sides, {side: some(folders[side]) for side in sides}, notes, where, cache_dir)
+
+
+def _scored(tree: Tree, folder: Path, classes: frozenset[str]) -> list[Labelled]:
+    images = _by_folder(tree, folder) if tree.is_labelled(folder, classes) else _annotated(folder, tree.top)
+    role = search_role(folder.name)
+    return [image._replace(is_query=role == "query", is_gallery=role == "gallery") for image in images]
+
+
+def top_folder(data_dir: Path, cache_dir: Path) -> Path:
+    """Steps into an archive, if that is all there is."""
+    files = [data_dir] if data_dir.is_file() else [] if subfolders(data_dir) else sorted(data_dir.glob("*"))
+    if len(archives := list(filter(is_archive, files))) > 1:
+        raise UserError(
+            f"{data_dir} has several archives: {some(archives)}. Set data_dir to one, or unpack them there."
+        )
+    return unpacked(archives[0], cache_dir) if archives else data_dir
+
+
+def _by_folder(tree: Tree, parent: Path) -> list[Labelled]:
+    classes = tree.children(parent).items()
+    return [Labelled(path, name) for name, folder in classes for path in images_under(folder, tree.top)]
+
+
+def _annotated(folder: Path, top: Path) -> list[Labelled]:
+    file = folder / ANNOTATIONS
+
+    def parse(row: list[str]) -> tuple[str, str]:
+        if not is_image(row[0]):
+            raise ValueError
+        return PurePosixPath(listed_path(row[0])).name, composed(row[1].split()[0])
+
+    labels = by_key(file, numbered_rows(file, "image class", parse, delimited=True))
+    paths = list(images_under(folder, top))
+    names = [PurePosixPath(path).name for path in paths]
+    if unlisted := [path for path, name in zip(paths, names, strict=True) if name not in labels]:
+        raise UserError(f"{file} has no label for {some(unlisted)}. Restore the list, or remove those images.")
+    # A listed image that is missing is refused or skipped later, like any other.
+    missing = {str(folder.absolute() / "images" / name): name for name in sorted(labels.keys() - names)}
+    found = dict(zip(paths, names, strict=True))
+    return [Labelled(path, labels[name][0]) for path, name in (found | missing).items()]

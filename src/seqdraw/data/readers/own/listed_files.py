@@ -1,0 +1,65 @@
+"""Finds the files that a table's paths mean."""
+
+import os
+from collections import defaultdict
+from pathlib import Path
+
+from seqdraw.data.disk.listing import is_clutter, is_image
+from seqdraw.data.readers.own.names import composed
+
+
+class Finder:
+    """Forgives what a table made elsewhere has: backslashes, other letter case, and names without an extension."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._entries: dict[str, set[str]] = {}
+        self._by_outline: dict[str, dict[str, list[str]]] = {}
+        self._folders: dict[str, str | None] = {"": "", "/": "/"}
+
+    def find(self, path: str) -> str | None:
+        """As it is spelled on disk, relative to the root unless it was absolute. None unless one file fits."""
+        folder, name = os.path.split(os.path.normpath(path.replace("\\", "/")))
+        return self._child(self._folder(folder), name, is_file=True)
+
+    def unlisted(self, found: set[str]) -> list[str]:
+        """The other images in the folders of those `found`."""
+        folders = sorted({os.path.split(path)[0] for path in found})
+        there = (os.path.join(folder, name) for folder in folders for name in self._images(folder))  # noqa: PTH118
+        return sorted(path for path in there if path not in found)
+
+    def _images(self, folder: str) -> list[str]:
+        return [name for name in self._names(folder) if is_image(name) and not is_clutter(name)]
+
+    def _folder(self, folder: str) -> str | None:
+        if folder not in self._folders:
+            parent, name = os.path.split(folder)
+            exact = os.path.isdir(self.root / folder)  # noqa: PTH112  Path's raises for a name that is too long.
+            self._folders[folder] = folder if exact or not name else self._child(self._folder(parent), name, False)
+        return self._folders[folder]
+
+    def _child(self, folder: str | None, name: str, is_file: bool) -> str | None:
+        if folder is None:
+            return None
+        # A folder may be called as an image is without its extension.
+        exact = name in self._names(folder) and (is_image(name) or not is_file or (self.root / folder / name).is_file())
+        fitting = [name] if exact else self._outlines(folder).get(composed(name).casefold(), [])
+        fitting = [fit for fit in fitting if exact or is_image(fit) == is_file]
+        return os.path.join(folder, fitting[0]) if len(fitting) == 1 else None  # noqa: PTH118  Faster than Path.
+
+    def _names(self, folder: str) -> set[str]:
+        if folder not in self._entries:
+            try:
+                self._entries[folder] = set(os.listdir(self.root / folder))  # noqa: PTH208
+            except OSError:
+                self._entries[folder] = set()
+        return self._entries[folder]
+
+    def _outlines(self, folder: str) -> dict[str, list[str]]:
+        if folder not in self._by_outline:
+            outlines = self._by_outline[folder] = defaultdict[str, list[str]](list)
+            for name in self._names(folder):
+                outlines[outline := composed(name).casefold()].append(name)
+                if is_image(name):
+                    outlines[outline.rpartition(".")[0]].append(name)
+        return self._by_outline[folder]

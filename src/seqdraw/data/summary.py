@@ -1,0 +1,76 @@
+"""What a run says about its data: each split, what leaks between them, and what was left out."""
+
+from collections.abc import Iterator
+from functools import reduce
+from itertools import combinations
+
+import numpy as np
+
+from seqdraw.data.images import Array, ImageData, ImageFiles, Split
+from seqdraw.data.phrases import counted, some
+from seqdraw.data.splits import Splits
+
+_ADJECTIVES = {"train": "training", "validation": "validation", "test": "test"}
+
+
+def describe(data: ImageData, splits: Splits) -> str:
+    lines = [_describe_part(name, splits) for name in splits.parts]
+    if data.class_names:
+        lines.append(f"Classes: {some(data.class_names, 12)}")
+    if data.official_sizes and data.official_sizes != (len(data.train), len(data.test)):
+        lines.append("The official data set has {:,} training and {:,} test images.".format(*data.official_sizes))
+    for name, true_labels in splits.true_labels.items():
+        changed = splits.parts[name].labels != true_labels
+        count = f"{changed.sum():,} of the {len(changed):,}"
+        lines.append(f"Noise changed {count} {_ADJECTIVES[name]} labels ({changed.mean():.1%}).")
+    return "\n".join([*lines, *data.notes, *splits.notes])
+
+
+def _describe_part(name: str, splits: Splits) -> str:
+    part = splits.parts[name]
+    sizes = np.unique(splits.true_labels.get(name, part.labels), return_counts=True)[1]
+    each = " to ".join(f"{size:,}" for size in sorted({sizes.min(), sizes.max()})) if len(sizes) else "0"
+    line = (
+        f"{name.capitalize()}: {counted(len(part), 'image')} of {counted(len(sizes), 'class', 'classes')} ({each} each)"
+    )
+    if name in splits.origins:
+        line += f", from {splits.origins[name]}"
+    if name in splits.galleries:
+        queries, gallery = splits.galleries[name]
+        line += f". {counted(int(queries.sum()), 'query is', 'queries are')} searched in a gallery of {gallery.sum():,}"
+    return line
+
+
+def leaks(data: ImageData, splits: Splits) -> Iterator[str]:
+    """A line for each way in which the split that the data came with flatters the scores, or its labels disagree."""
+    for (first, earlier), (second, later) in combinations(splits.parts.items(), 2):
+        kinds = {"a copy of it": data.contents, "an image of its group": data.groups}
+        for kind, keys in kinds.items():
+            if keys is not None:
+                leaked = later.numbers[np.isin(keys[later.numbers], keys[earlier.numbers])]
+                if len(leaked):
+                    yield (
+                        f"For each of {counted(len(leaked), _ADJECTIVES[second] + ' image')}, {kind} is among the "
+                        f"{_ADJECTIVES[first]} images, which flatters the scores: {_examples(data, leaked)}."
+                    )
+    for name, (queries, gallery) in splits.galleries.items():
+        numbers = splits.parts[name].numbers
+        if data.contents is not None:
+            own = numbers[queries & ~gallery]
+            leaked = own[np.isin(data.contents[own], data.contents[numbers[gallery]])]
+            if len(leaked):
+                count = counted(len(leaked), "query has", "queries have")
+                yield f"{count} a copy in the gallery, which flatters the scores: {_examples(data, leaked)}."
+    if data.contents is not None:
+        labels = reduce(Split.join, data.numbered()).labels
+        pairs = np.unique(np.stack([data.contents, labels.astype(data.contents.dtype)]), axis=1)
+        keys, label_counts = np.unique(pairs[0], return_counts=True)
+        disputed = np.flatnonzero(np.isin(data.contents, keys[label_counts > 1]))
+        if len(disputed):
+            by_content = disputed[np.argsort(data.contents[disputed], kind="stable")]
+            yield f"{len(disputed):,} images have a copy with another label: {_examples(data, by_content, 4)}."
+
+
+def _examples(data: ImageData, numbers: Array, most: int = 3) -> str:
+    images = data.images(numbers)
+    return some(images.locations() if isinstance(images, ImageFiles) else [f"image {n}" for n in numbers], most)

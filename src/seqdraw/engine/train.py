@@ -1,0 +1,119 @@
+"""One run from its config to its result: find it done, resume it, or start it."""
+
+import logging
+from contextlib import ExitStack, closing, suppress
+from typing import Any
+
+from torch import nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
+
+from seqdraw.config.instantiate import instantiate
+from seqdraw.config.schema import Config
+from seqdraw.data.images import ImageData
+from seqdraw.data.splits import Splits
+from seqdraw.engine import builders, distributed, features, graph_trial, hardware
+from seqdraw.engine.trainer import Trainer
+from seqdraw.errors import Diverged
+from seqdraw.runs import provenance, records
+from seqdraw.runs.locating import Locator, Run
+from seqdraw.runs.networks import build_model
+from seqdraw.runs.records import Recorder, Result
+from seqdraw.tasks.plugins import build_loss
+from seqdraw.tasks.runtime import Runtime
+from seqdraw.tasks.task import Task, is_builder, make_task
+
+log = logging.getLogger(__name__)
+
+
+def train(config: Config, locator: Locator) -> tuple[Run, Result]:
+    """Raises if the run fails. Nothing is written until the data and the model are in hand."""
+    runtime = hardware.choose_runtime(config)
+    distributed.join(runtime.device)
+    data = locator.read_data(config)
+    run = locator.locate(config, data)  # Splits the data, draws the noise and names the folder.
+    distributed.refuse_unless_alike(run.folder.path.name)
+    records.introduce(run)
+    stored = distributed.from_main(lambda: records.stored_result(run))
+    if stored:
+        log.info("This run is already %s.", stored["status"])
+        distributed.from_main(lambda: records.repeat_to_sweep_agent(run, stored))
+        return run, stored
+
+    may_capture = graph_trial.passes(run, runtime)  # Before this process takes the GPU.
+    hardware.prepare(runtime)
+    task = build_task(config, data, run.splits, runtime)
+    trainer = build_trainer(config, task, runtime)
+    if may_capture:
+        graph_trial.capture_if_possible(trainer)
+
+    recorder = Recorder(run, runtime.is_main)
+    with closing(task), ExitStack() as lock:
+        result = distributed.from_main(lambda: records.claim(run, lock))
+        if result:
+            return run, result
+        trainer.restore(run.folder.load_checkpoint())
+        origin = distributed.from_main(lambda: _begin(trainer, recorder))
+        try:
+            trainer.fit(recorder)
+            recorder.keep_outputs(task)
+            return run, recorder.conclude(trainer.outcome("finished"), trainer.history, origin)
+        except Diverged as error:
+            return run, recorder.conclude(trainer.outcome("diverged", str(error)), trainer.history, origin)
+        except Exception as error:
+            with suppress(OSError):  # The disk may be full.
+                recorder.conclude(
+                    trainer.outcome("failed", f"{type(error).__name__}: {error}"), trainer.history, origin
+                )
+            raise
+        finally:
+            recorder.tracker.finish({"status": "stopped"})
+
+
+def build_task(config: Config, data: ImageData, splits: Splits, runtime: Runtime) -> Task:
+    """The images, the model and the loss, in a task that is ready to train."""
+    images_of = features.store_for(config, data, runtime).features if config.model["frozen"] else data.images
+    task = make_task(config)
+    if is_builder(task):
+        return builders.build(task, config, data, images_of, runtime)
+    splits = splits.with_images(images_of)
+    outputs = task.count_outputs(splits)
+    model = build_model(config, outputs, splits.train)
+    loss = build_loss(config, splits.train.labels, splits.classes, outputs)
+    task.setup(splits, model, loss, runtime)
+    return task
+
+
+def build_trainer(config: Config, task: Task, runtime: Runtime, total_steps: int | None = None) -> Trainer:
+    total_steps = total_steps or config.trainer.epochs * task.steps_per_epoch
+    optimizer = build_optimizer(config, task.parts, runtime)
+    return Trainer(config, task, optimizer, build_schedule(config, optimizer, total_steps), runtime, total_steps)
+
+
+def build_optimizer(config: Config, parts: dict[str, nn.Module], runtime: Runtime) -> Optimizer:
+    """A part with a `learning_rate` of its own, like the margin loss, trains at it without decay."""
+    groups = []
+    for part in parts.values():
+        group: dict[str, Any] = {"params": [parameter for parameter in part.parameters() if parameter.requires_grad]}
+        if hasattr(part, "learning_rate"):
+            group |= {"lr": part.learning_rate, "weight_decay": 0.0}
+        if group["params"]:
+            groups.append(group)
+    options = {key: value for key, value in config.optimizer.items() if value is not None}
+    return instantiate("optimizer", options, groups, fused=runtime.device.type in ("cpu", "cuda"))
+
+
+def build_schedule(config: Config, optimizer: Optimizer, total_steps: int) -> LRScheduler:
+    # torch's schedulers have three names for the length of the run.
+    lengths = dict.fromkeys(("total_steps", "total_iters", "T_max"), total_steps)
+    return instantiate("schedule", config.schedule, optimizer, **lengths)
+
+
+def _begin(trainer: Trainer, recorder: Recorder) -> dict[str, Any]:
+    config, runtime = trainer.config, trainer.runtime
+    device = hardware.device_name(runtime.device)
+    stretch = provenance.stretch(config, runtime, device, trainer.step, graphed=trainer.graph is not None)
+    origin = recorder.begin(trainer.task, trainer.history, trainer.total_steps, stretch)
+    if config.model["frozen"]:
+        features.keep_backbone(config, recorder.folder.path)
+    return origin

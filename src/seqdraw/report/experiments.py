@@ -1,0 +1,179 @@
+"""What an experiment's file declares: its runs, its table and its claims."""
+
+import difflib
+import fnmatch
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from seqdraw.errors import UserError
+from seqdraw.papers.printed import PrintedScore
+from seqdraw.papers.recipes import locked_keys
+from seqdraw.report.methods import as_text
+from seqdraw.report.options import Settings
+from seqdraw.runs.legacy import IMPLIED_BY_OLDER_RUNS
+
+Conditions = dict[str, Any]  # a value for each key, or a list of which any will do
+
+
+@dataclass(frozen=True)
+class Plot:
+    x: str  # a setting, or `epoch` for learning curves
+    label: str = ""
+    log: bool = False
+    methods: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Table:
+    metrics: list[str]
+    title: str = ""
+    file: str = ""
+    rows: list[str] = field(default_factory=lambda: ["method"])
+    columns: list[str] = field(default_factory=lambda: ["metric"])
+    compare: str = ""
+    where: Conditions = field(default_factory=dict)
+    unless: list[Conditions] = field(default_factory=list)
+    only_with: Conditions = field(default_factory=dict)
+    method_keys: list[str] = field(default_factory=list)
+    every_method: bool = False
+    largest: str = ""
+    min_rows: int = 1
+    statistics: list[str] = field(default_factory=lambda: ["last"])
+    baseline: list[str] = field(default_factory=list)
+    select: str = ""
+    ranked: bool = False
+    plot: Plot | None = None
+    notes: list[str] = field(default_factory=list)
+
+    @cached_property
+    def axes(self) -> list[str]:
+        return [axis for axis in map(setting_key, (*self.rows, *self.columns)) if axis != "metric"]
+
+    @cached_property
+    def compared(self) -> str:
+        """The axis whose values compete. The others are the levels at which they do."""
+        named = (axis for axis in self.axes if axis == "method" or axis.endswith(".name"))
+        return setting_key(self.compare) if self.compare else next(named, self.axes[0])
+
+    def shown_metrics(self, known: Iterable[str]) -> list[str]:
+        """Those of `metrics` that are `known`, with `*` expanded. `speed/name` is a ratio to that method's."""
+        names = sorted(known, key=lambda name: (len(name), name))
+        found = [(metric, fnmatch.filter(names, metric.partition("/")[0])) for metric in self.metrics]
+        return [*dict.fromkeys(metric if "/" in metric else name for metric, matches in found for name in matches)]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    method: list[str]  # of several, the first that has two seeds
+    against: list[str] = field(default_factory=list)
+    metrics: list[str] = field(default_factory=list)
+    above: float = 0
+    where: Conditions = field(default_factory=dict)
+    unless: list[Conditions] = field(default_factory=list)
+    statistic: str = "last"
+    averaged: bool = False
+    only_where_run: bool = False
+    never_diverges: bool = False
+
+
+@dataclass(frozen=True)
+class Claim:
+    text: str
+    compare: list[Comparison]
+    source: str = "yours"
+    test: str = ""
+
+
+@dataclass(frozen=True)
+class Experiment:
+    name: str
+    table: Table
+    source: str  # what an error calls it
+    planned: list[Settings] = field(default_factory=list)
+    claims: list[Claim] = field(default_factory=list)
+    printed: list[PrintedScore] = field(default_factory=list)
+    shipped: bool = False
+
+    @property
+    def title(self) -> str:
+        return self.table.title or self.name
+
+    @property
+    def file(self) -> str:
+        return self.table.file or self.name
+
+    @property
+    def datasets(self) -> list[str]:
+        return [*dict.fromkeys(one["dataset.name"] for one in self.planned if "dataset.name" in one)]
+
+    def check_keys(self, settings: Iterable[str], metrics: Iterable[str]) -> None:
+        """A key that is mistyped would match every run, and a metric none."""
+        table, comparisons = self.table, [one for claim in self.claims for one in claim.compare]
+        if not table.axes or len(set(table.axes)) < len(table.axes):
+            raise UserError(f"{self.source}: rows and columns need a setting, and each only once. Try loss and noise.")
+        check_names(self.source, "row or column", [table.compared], table.axes)
+        conditions = [table.where, table.only_with, *table.unless]
+        conditions += [side for one in comparisons for side in (one.where, *one.unless)]
+        keys = [*table.axes, *table.method_keys, table.largest, *(key for side in conditions for key in side)]
+        keys += [key for score in self.printed for key in score.settings]
+        keys += [table.plot.x] if table.plot and table.plot.x != "epoch" else []
+        known = {
+            "method",
+            "protocol",
+            *settings,
+            *locked_keys(),
+            *IMPLIED_BY_OLDER_RUNS,
+            *(key for one in self.planned for key in one),
+        }
+        check_names(self.source, "setting", map(setting_key, filter(None, keys)), known)
+        if not self.shipped and (metrics := set(metrics)):
+            names = [*table.metrics, table.select, *(name for one in comparisons for name in one.metrics)]
+            names += [score.metric for score in self.printed]
+            check_names(
+                self.source, "metric", [one.partition("/")[0] for one in names if one and "*" not in one], metrics
+            )
+
+    def check_values(self, values: Mapping[str, list[Any]], compared: Iterable[str]) -> None:
+        """What its claims, a CSV beside it and `compared` name must be among the `values` of an axis."""
+        named = [name for claim in self.claims for one in claim.compare for name in (*one.method, *one.against)]
+        for axis, found in values.items():
+            names = [*named, *compared] if axis == self.table.compared else []
+            for score in self.printed if Path(self.source).with_suffix(".csv").is_file() else ():
+                settings = {setting_key(key, value): value for key, value in score.settings.items()}
+                if axis not in settings:
+                    raise UserError(f"{self.source}: its printed scores have no column {axis}. Add one to the CSV.")
+                names.append(as_text(settings[axis]))
+            if found:
+                check_names(self.source, axis, names, map(as_text, found))
+
+
+def check_names(source: object, kind: str, names: Iterable[str], known: Iterable[str]) -> None:
+    choices = sorted(set(known))
+    for name in names:
+        if name not in choices:
+            close = difflib.get_close_matches(name, choices, n=1, cutoff=0.75)
+            fix = f"Did you mean {close[0]}?" if close else f"Use one of: {', '.join(choices)}."
+            raise UserError(f"{source}: there is no {kind} {name}. {fix}")
+
+
+def setting_key(key: str, value: Any = 0) -> str:
+    """The stored setting that a key of the command line chooses: `loss` is `loss.name`."""
+    key = key.lstrip("+")
+    if key == "noise":
+        return "noise.kind" if isinstance(listed(value)[0], str) else "noise.rate"
+    return key if "." in key or key in ("seed", "tag", "data", "protocol", "method", "metric") else f"{key}.name"
+
+
+def listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) and value else [value]
+
+
+def unmet(settings: Settings, where: Conditions, unless: Iterable[Conditions] = ()) -> list[str]:
+    """Why a run is not among those meant. As on the command line, a key applies to the runs that have it."""
+    wanted, *barred = ({setting_key(key, one): listed(one) for key, one in side.items()} for side in (where, *unless))
+    keys = [key for key, values in wanted.items() if settings.get(key, values[0]) not in values]
+    met = (side for side in barred if all(key in settings and settings[key] in side[key] for key in side))
+    return keys + [key for side in met for key in side]

@@ -1,0 +1,118 @@
+"""Names for tables. A method is its options and each setting that is not their usual one: `loss (argument=3)`."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from statistics import mode
+from typing import Any
+
+from seqdraw.papers.recipes import METHOD_GROUPS, is_ours, locked_method
+from seqdraw.report.options import Options, Settings
+from seqdraw.runs.legacy import IMPLIED_BY_OLDER_RUNS
+
+# These choose a table or a size, not a method, and a run that lacks one stands beside any value of it.
+OPTIONAL_KEYS = ("loss.k", "sampler.interval", "noise.kind")
+_HEADINGS = {"nmi": "NMI", "f1": "F1", "map@r": "MAP@R", "train_loss": "training loss", "noise.rate": "noise"}
+_HEADINGS |= {"nll": "NLL", "ece": "calibration error", "macro_top1": "macro top-1", "macro_top5": "macro top-5"}
+
+
+def scalar(value: Any) -> Any:
+    """A list as text, so that it fits one cell and can be grouped by."""
+    return json.dumps(value, separators=(",", ":")) if isinstance(value, list | dict) else value
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+
+
+def heading(name: str) -> str:
+    """A metric or a setting in plain words."""
+    if "/" in name:
+        return f"speed over {name.partition('/')[2]}"
+    if name.startswith("val_"):
+        return f"validation {heading(name[4:])}"
+    if name.startswith("top") and name[3:].isdigit():
+        return f"top-{name[3:]}"
+    plain = re.sub(r"^(loss|dataset|sampler|trainer)\.", "", name.replace("recall@", "R@").removesuffix(".name"))
+    return _HEADINGS.get(name) or re.sub(r"[._]", " ", plain)
+
+
+def label(value: Any) -> str:
+    """Marks a method that is not in the papers."""
+    return f"{value} [ours]" if isinstance(value, str) and is_ours(value.partition(" ")[0]) else as_text(value)
+
+
+class Namer:
+    """Names the values of one axis, `method` or a key like `model.name`, among `peers`."""
+
+    def __init__(
+        self,
+        axis: str,
+        options: Options,
+        peers: Sequence[Settings] = (),
+        extra: Collection[str] = (),
+        apart: Collection[str] = (),
+        by_variation: bool = False,
+    ) -> None:
+        """`extra` keys belong to the method, and those `apart` do not. `by_variation` names all that peers vary."""
+        self.groups = METHOD_GROUPS if axis == "method" else (axis.removesuffix(".name"),)
+        self.options, self.extra, self.apart, self.by_variation = options, extra, apart, by_variation
+        self._seen: dict[tuple[str, str], set[Any]] = defaultdict(set)
+        for settings in peers:
+            name = self.plain(settings)
+            for key in filter(self.owns, settings):
+                self._seen[name, key].add(scalar(settings[key]))
+        self._commonest = {
+            key: mode(values)
+            for key in extra
+            if (values := [one[key] for one in peers if key in one and not self._usual(one, key)])
+        }
+
+    def owns(self, key: str) -> bool:
+        group = "dataset" if key == "data" else key.partition(".")[0]
+        return key in self.extra or (group in self.groups and key not in OPTIONAL_KEYS and key not in self.apart)
+
+    def plain(self, settings: Settings) -> str:
+        return " + ".join(str(settings[key]) for group in self.groups if (key := f"{group}.name") in settings) or "none"
+
+    def __call__(self, settings: Settings, without: str = "") -> str:
+        name, changes = self.plain(settings), []
+        for key in sorted(filter(self.owns, settings)):
+            group, _, argument = key.partition(".")
+            if argument != "name" and key != without and self._is_named(settings, name, key):
+                changes.append(f"{argument if group in self.groups else key}={as_text(settings[key])}")
+        return f"{name} ({', '.join(changes)})" if changes else name
+
+    def usual_settings(self, settings: Settings) -> Settings:
+        """Those of a run of these options that changes nothing."""
+        keys = {key for group in self.groups for key in self._defaults(settings, group)}
+        return {key: usual[0] for key in sorted(keys) if self.owns(key) and (usual := self._usual(settings, key))}
+
+    def brought_keys(self, settings: Settings) -> list[str]:
+        """Settings of other groups that its options bring, such as a loss's own learning rate."""
+        keys = [key for group in self.groups if group in METHOD_GROUPS for key in self._defaults(settings, group)]
+        return [key for key in keys if key.partition(".")[0] not in METHOD_GROUPS]
+
+    def _is_named(self, settings: Settings, name: str, key: str) -> bool:
+        varies = len(self._seen[name, key]) > 1
+        if self.by_variation:
+            return varies
+        if usual := self._usual(settings, key):
+            return settings[key] not in usual
+        if key in self.extra:
+            return settings[key] != IMPLIED_BY_OLDER_RUNS.get(key, self._commonest.get(key, settings[key]))
+        is_added = bool(known := self._defaults(settings, key.partition(".")[0])) and key not in known
+        return (varies or is_added) and (key, settings[key]) not in IMPLIED_BY_OLDER_RUNS.items()
+
+    def _usual(self, settings: Settings, key: str) -> list[Any]:
+        return next((found[key] for group in self.groups if key in (found := self._defaults(settings, group))), [])
+
+    def _defaults(self, settings: Settings, group: str) -> dict[str, list[Any]]:
+        name = settings.get(f"{group}.name", "")
+        # What an interpolation gives is unknown here, so such a key has no usual value.
+        in_file = self.options.settings_of(group, name) if name else {}
+        usual = {key: [] if "${" in str(value) else [value] for key, value in in_file.items()}
+        return usual | locked_method(group, name, settings.get("dataset.name"))

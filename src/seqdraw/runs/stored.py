@@ -1,0 +1,180 @@
+"""Opens a finished run's folder, from any release, without running code that it names."""
+
+import logging
+import re
+from collections import OrderedDict
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import yaml
+from omegaconf import OmegaConf
+from torch import Tensor, nn
+
+from seqdraw.config.instantiate import targets
+from seqdraw.config.parsing import parse
+from seqdraw.config.schema import Config, as_tree
+from seqdraw.data.images import ImageData
+from seqdraw.errors import UserError
+from seqdraw.files import is_weights_file, read_text
+from seqdraw.models import Embedder
+from seqdraw.paths import config_dir
+from seqdraw.runs import legacy
+from seqdraw.runs.description import describe_model
+from seqdraw.runs.folder import BACKBONE_FILE, RunFolder
+from seqdraw.runs.locating import data_name, read_data, split_data
+from seqdraw.runs.networks import make_head, prepare_network
+from seqdraw.runs.trained import TrainedModel
+from seqdraw.tasks.class_files import VALIDATION_SCORES
+
+log = logging.getLogger(__name__)
+# The groups that splitting the data builds something of.
+_FOR_DATA = ("dataset", "task", "loss", "sampler", "noise", "metrics")
+
+
+class StoredRun:
+    def __init__(self, path: Path, own_configs: Path | None = None, data_dir: str | None = None) -> None:
+        self.folder, self._own_configs, self._data_dir = RunFolder(path.expanduser()), own_configs, data_dir
+        result, checkpoint = self.folder.read("result.json"), self.folder.load_checkpoint()
+        if result is None or result["status"] != "finished" or checkpoint is None:
+            raise UserError(f"{path} is not a finished run with its checkpoint.pt. Name one run's folder.")
+        self.result: dict[str, Any] = result
+        self.checkpoint: dict[str, Any] = checkpoint
+        self.weights: dict[str, Tensor] = checkpoint["model"]
+
+    @property
+    def is_frozen(self) -> bool:
+        return (self.folder.path / BACKBONE_FILE).exists()
+
+    def config(self, *groups: str) -> Config:
+        """For this machine. In `groups`, which the caller will build, it may name only classes that are at hand."""
+        config = self._config
+        for group in groups:
+            for target in targets(as_tree(config)[group]):
+                if target not in self._known_targets(group) and not _is_our_noise(group, target):
+                    raise UserError(
+                        f"{self.folder.path / 'config.yaml'} names {target}, which is no {group} option. "
+                        "If it is yours, pass --config-dir."
+                    )
+        return config
+
+    def _known_targets(self, group: str) -> set[str]:
+        """Those in the group's options, and in the files of any group that set keys of others."""
+        files = [file for folder in (config_dir(), self._own_configs) if folder for file in folder.rglob("*.yaml")]
+        texts = [text for file in files if "_global_" in (text := read_text(file)) or file.parent.name == group]
+        return {target for text in texts for target in re.findall(r"_target_:\s*['\"]?([\w.]+)", text)}
+
+    @cached_property
+    def _config(self) -> Config:
+        path = self.folder.path / "config.yaml"
+        try:
+            # A stored file gets no say over paths to write to.
+            config = legacy.upgraded(parse(yaml.safe_load(read_text(path)) | {"cache_dir": _cache_dir()}))
+        except (yaml.YAMLError, UserError, TypeError, KeyError) as error:
+            raise UserError(f"{path} is damaged ({str(error).splitlines()[0]}). Restore it.") from None
+        trainer = replace(config.trainer, device="cpu", precision="fp32", compile=False, workers=None)
+        model = self._without_download(config.model)
+        return replace(config, data_dir=self._data_dir or config.data_dir, trainer=trainer, model=model)
+
+    def _without_download(self, model: dict[str, Any]) -> dict[str, Any]:
+        """The folder has the weights. Only the architecture that they came with must be kept."""
+        model, name, weights = dict(model), str(model.get("name")), model.get("weights")
+        if "stem" in model:  # A timm model.
+            is_tagged = not is_weights_file(weights) if weights else "." in name or ":" in name
+            if is_tagged and model["stem"] == "auto":
+                model["stem"] = "imagenet"
+            described = (self.folder.read("model.json") or {}) if ":" in name else {}
+            model |= described.get("arguments", {}) | {"name": described.get("network", name.partition(".")[0])}
+        if weights:
+            model["weights"] = str(self.folder.path / BACKBONE_FILE) if model["frozen"] else None
+        return model
+
+    def data(self) -> tuple[ImageData, bool]:
+        """As the run read it, if the files still allow, and whether they do."""
+        config, failure, candidates = self.config("dataset"), None, []
+        try:
+            candidates.append(read_data(config))
+        except UserError as error:
+            failure = error
+        if not legacy.began(self.folder.path):
+            if failure:
+                raise failure
+            return candidates[0], self._was_trained_on(candidates[0])
+        # Version 0.1's own view comes first: today's may split the same images in another way.
+        wanted = self.result["provenance"]["data"]["fingerprint"]
+        for data in (*legacy.earlier_data(config, read_data), *candidates):
+            if data.fingerprint == wanted:
+                return data, True
+        if failure:
+            raise failure
+        return candidates[0], False
+
+    def _was_trained_on(self, data: ImageData) -> bool:
+        config, named = (
+            self.config(*_FOR_DATA),
+            (self.folder.read("run.json") or {}).get("settings", {}).get("data", ""),
+        )
+        return named.startswith(data_name(config, data, split_data(config, data)))
+
+    @cached_property
+    def description(self) -> dict[str, Any]:
+        stored = self.folder.read("model.json") or self._described_afresh()
+        if "arguments" not in stored:  # Version 0.1 left them out.
+            stored["arguments"] = describe_model(self._config, None, stored["outputs"], stored["kind"])["arguments"]
+        return stored
+
+    def _described_afresh(self) -> dict[str, Any]:
+        """For a run from before model.json: its last layer says how many outputs it has, and its data the rest."""
+        outputs = len([*self.weights.values()][-1])
+        kind = "embedding" if "dimensions" in self._config.task else "logits"
+        try:
+            data, is_same = self.data()
+        except UserError as error:
+            log.warning("This run stores no class names, so classes go by number. Its data would name them: %s", error)
+            return describe_model(self._config, None, outputs, kind)
+        if is_same:
+            return describe_model(self._config, data, outputs, kind)
+        names = None
+        with suppress(UserError):
+            names = legacy.first_release_class_names(self._config, data)
+        if names and kind == "logits" and not self._config.dataset.max_classes and len(names) != outputs:
+            log.warning("The data now has %d classes, and the run %d, so classes go by number.", len(names), outputs)
+            names = None
+        log.warning("This run stores no class names, and its data has changed. Check that no class was renamed.")
+        return describe_model(self._config, replace(data, class_names=names), outputs, kind)
+
+    def model(self) -> TrainedModel:
+        config, outputs = self.config("model"), self.description["outputs"]
+        own = {name.removeprefix("backbone."): value for name, value in self.weights.items()}
+        is_embedder = self.description["kind"] == "embedding"
+        if config.model["frozen"]:
+            head = make_head(config, len(own["mean"]), outputs)
+            head.load_state_dict(own)
+            network: nn.Module = nn.Sequential(OrderedDict(features=prepare_network(config, 0)(), head=head))
+        else:
+            network = prepare_network(config, outputs)()
+            network.load_state_dict(own if is_embedder else self.weights)
+        network = Embedder(network, False) if is_embedder else network
+        return TrainedModel(network, self.description, self._label_scores()).eval()
+
+    def _label_scores(self) -> Tensor | str:
+        path = self.folder.path / VALIDATION_SCORES
+        if not path.exists() and not any(name.startswith("val_") for name in self.result["metrics"]):
+            return "This run has none. Train it with dataset.val_fraction=0.1."
+        try:
+            return torch.from_numpy(np.load(path, allow_pickle=False))
+        except (OSError, ValueError, EOFError):
+            return f"{path} is missing or damaged. Without that file, scripts/evaluate.py on the run writes it."
+
+
+def _is_our_noise(group: str, target: str) -> bool:
+    """The files of these two compose their `_target_` from `noise.kind`."""
+    return group == "noise" and target in ("seqdraw.data.noise.superclass", "seqdraw.data.noise.symmetric")
+
+
+def _cache_dir() -> str:
+    return OmegaConf.load(config_dir() / "config.yaml").cache_dir

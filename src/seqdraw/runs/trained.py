@@ -1,0 +1,65 @@
+"""A finished run's network, ready to use."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from seqdraw.data.preprocessing import Preprocessing
+from seqdraw.errors import UserError
+from seqdraw.metrics import conformal
+from seqdraw.runs.gallery import Match, gallery_blocks, nearest_images
+
+
+class TrainedModel(nn.Module):
+    """Maps a batch of preprocessed images to logits, or to unit embeddings if `classes` is None."""
+
+    def __init__(self, network: nn.Module, description: dict[str, Any], label_scores: Tensor | str = "") -> None:
+        """`label_scores` are those of the run's validation images, or the reason why it has none."""
+        super().__init__()
+        self.network = network
+        self.classes: list[str] | None = description["classes"]
+        self.temperature: float | None = description["temperature"]
+        self.preprocess = Preprocessing(**description["preprocessing"])
+        self._label_scores = label_scores
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.network(images)
+
+    def probabilities(self, images: Tensor) -> Tensor:
+        """At the temperature of the loss that it was trained with."""
+        return self._tempered(images).softmax(1)
+
+    @torch.no_grad()
+    def short_lists(self, images: Tensor, coverage: float = 0.95) -> list[list[str]]:
+        """For each image, the fewest classes that hold the true one that often, the likeliest first."""
+        threshold, names = self.threshold(coverage), self.classes or []
+        scores = self._tempered(images).cpu().double().log_softmax(1)
+        return [[names[number] for number in row] for row in conformal.short_lists(scores, threshold)]
+
+    def threshold(self, coverage: float) -> float:
+        """The log-probability that a class needs to be in a short list."""
+        if not self.classes:
+            raise UserError("Short lists are for a classifier, and this run is an embedder. Search a gallery with it.")
+        needed = conformal.images_needed(coverage)
+        if isinstance(self._label_scores, str):
+            raise UserError(f"A coverage of {coverage} needs {needed:,} validation images. {self._label_scores}")
+        return conformal.conformal_threshold(self._label_scores, coverage)
+
+    @torch.no_grad()
+    def search(self, images: Tensor, gallery: str | Path, top: int = 5) -> list[list[Match]]:
+        """For each image, the nearest in a folder, or in the `.npz` that `predict.py` wrote, the nearest first."""
+        return nearest_images(self(images).cpu(), gallery_blocks(self, Path(gallery)), top)
+
+    def digest(self) -> str:
+        """Equal for two models only if they make the same of an image."""
+        digest = hashlib.sha256(json.dumps(vars(self.preprocess), sort_keys=True).encode())
+        for tensor in self.state_dict().values():
+            digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy())
+        return digest.hexdigest()[:16]
+
+    def _tempered(self, images: Tensor) -> Tensor:
+        return self(images).float() / (self.temperature or 1)
