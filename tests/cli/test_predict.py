@@ -32,15 +32,6 @@ def paint(path, colour, seed):
     return path
 
 
-@pytest.fixture(scope="module")
-def photos(tmp_path_factory):
-    root = tmp_path_factory.mktemp("photos")
-    for name, colour in COLOURS.items():
-        for number in range(20):
-            paint(root / name / f"{number}.jpg", colour, number)
-    return root
-
-
 def on(photos):
     small = ["model=small_cnn", "model.width=4", "dataset.image_size=16", "trainer.batch_size=8", "trainer.epochs=8"]
     quick = ["trainer.workers=0", "trainer.precision=fp32", "trainer.plots=false"]

@@ -165,3 +165,10 @@ def test_fetch_prepares_data_and_weights_and_trains_nothing(tmp_path, monkeypatc
     )
     assert asked == [("resnet50.tv_in1k", True)]
     assert list(tmp_path.glob("unpacked/*/CUB_200_2011/images.txt")) and not (tmp_path / "runs").exists()
+
+
+def test_the_h100_preset_asks_for_one_and_packing_without_mps_is_warned_of(submitted, capsys):
+    assert "#SBATCH --constraint=h100" in submitted("hydra/launcher=slurm_h100", "runs_per_gpu=2", "seed=0,1")
+    assert "gains little without MPS" in capsys.readouterr().err
+    submitted("hydra/launcher=slurm_h100", "runs_per_gpu=2", "hydra.launcher.setup=[nvidia-cuda-mps-control -d]")
+    assert "MPS" not in capsys.readouterr().err

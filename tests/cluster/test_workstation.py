@@ -10,7 +10,7 @@ import psutil
 import pytest
 import torch
 
-from seqdraw.cluster.workstation import visible_gpus
+from seqdraw.cluster.gpus import visible_gpus
 from seqdraw.errors import UserError
 from tests.cluster import toy
 from tests.cluster.sweeping import await_event, in_background, let_go, outcomes

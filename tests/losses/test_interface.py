@@ -96,13 +96,15 @@ def test_edge_sizes_agree_with_fp64(make, rows, classes, k):
 
 
 @pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
-def test_an_empty_batch_does_what_cross_entropy_does(make, reduction):
+def test_an_empty_batch_does_what_cross_entropy_does(reduction):
+    make = ExactWSWRLoss  # The base class answers before any loss is asked.
     empty = torch.zeros(0, 12), torch.zeros(0, dtype=torch.long)
     expected = run(torch.nn.CrossEntropyLoss(reduction=reduction), *empty)
     torch.testing.assert_close(run(make(reduction=reduction), *empty), expected, equal_nan=True)
 
 
-def test_bad_targets_are_refused(make):
+def test_bad_targets_are_refused():
+    make = ExactWSWRLoss  # The base class refuses them before any loss is asked.
     logits, target = batch()
     for stray in (12, -1):
         with pytest.raises(IndexError, match="out of range"):
@@ -141,6 +143,7 @@ def test_follows_its_input_whether_moved_or_not(make, device):
     assert make()(logits, target).device.type == make().to("meta")(logits, target).device.type == device.type
 
 
+@pytest.mark.integration
 def test_compiles_without_a_graph_break(make):
     torch.compiler.reset()
     logits, target = batch()

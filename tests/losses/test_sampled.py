@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 
 from seqdraw.losses import ExactWSWRLoss, WSWRLoss, devices
-from seqdraw.losses.wswr.sampled import gumbel, portable
+from seqdraw.losses.wswr.sampled import estimates, gumbel, portable
 from seqdraw.losses.wswr.sampled.loss import estimate
 from seqdraw.losses.wswr.sampled.urn import fill_urn
 from tests.losses.oracles import expected_printed_gradient, log_chances, value_and_gradient
@@ -139,6 +139,7 @@ def test_runs_on_the_device_of_its_input(device):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.integration
 def test_ten_thousand_trajectories_fit_in_1_5_gb():
     peak_kib = python("""
 import torch
@@ -148,3 +149,16 @@ for backend in ("numba", "torch"):
 print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """)
     assert int(peak_kib) * 1024 < 1.5e9
+
+
+def test_on_a_gpu_the_kernel_is_probed_with_the_runs_own_settings(monkeypatch):
+    probed = []
+    monkeypatch.setattr(estimates.BACKENDS, "_chosen", {})
+    monkeypatch.setattr(
+        estimates.BACKENDS, "_checked_kernel", lambda *build: probed.append(build) or estimates.BACKENDS.portable
+    )
+    logits, target = torch.empty(8, 30, device="meta"), torch.empty(8, dtype=torch.long, device="meta")
+    estimates.estimate(logits, target, torch.empty(8, 700, 5, device="meta"), False, "unbiased", "auto")
+    ((_, *settings),) = probed
+    _, uniforms, *rest = estimates.BACKENDS.probe(torch.device("cpu"), *settings)
+    assert (uniforms.shape[1:], rest) == ((700, 5), [False, "unbiased"])

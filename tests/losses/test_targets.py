@@ -229,6 +229,7 @@ def test_the_gradient_by_the_probabilities_is_each_labels_loss():
     torch.testing.assert_close(target.grad, torch.stack([enumerated_loss(logits, c, 3) for c in range(6)]))
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("name", ["exact", "sampled", "svm", "softsort"])
 def test_smoothing_and_weights_compile_without_a_graph_break(name):
     torch.compiler.reset()

@@ -116,3 +116,17 @@ def test_the_report_reads_them_all(stored, capsys):
     report.main([str(stored)])
     assert "Skipped" not in capsys.readouterr().err
     assert len(api.load_runs(stored)) == 2 * len(RECORDED["runs"]) + 1
+
+
+def test_the_first_releases_class_order_holds_after_an_image_is_added(stored):
+    folder = only_run("first_release")
+    before = api.load(folder).classes
+    shutil.copy(next(Path("new").iterdir()), next(Path("photos/train").iterdir()))
+    assert api.load(folder).classes == before == ["1", "10", "2", "20"]
+
+
+def test_a_sweep_and_a_dry_run_say_that_a_run_keeps_its_older_split(stored, capsys):
+    (run,) = (name for name in RECORDED["runs"] if "retrieval" in name and "dataset=folder" in RECORDED["runs"][name])
+    for mode in (["dry_run=true"], []):
+        assert train(f"{run}_finished", "-m", *BASE, *RECORDED["runs"][run].split(), "seed=0,1", *mode) == 0
+        assert re.search(r"1 of 2 runs \(\w+\): Version 0.1 began this run", capsys.readouterr().err)

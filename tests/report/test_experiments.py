@@ -5,6 +5,7 @@ import csv
 import pytest
 
 from seqdraw.cli.report import main
+from seqdraw.report import build
 from tests.data.trees import class_tree, cub_tree, imagenet_tree, sop_tree
 from tests.running import train
 
@@ -34,14 +35,18 @@ def data_dir(tmp_path_factory):
     return root
 
 
-@pytest.mark.parametrize("whole", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "whole", [pytest.param(False, marks=pytest.mark.integration), pytest.param(True, marks=pytest.mark.slow)]
+)
 @pytest.mark.parametrize("experiment", EXPERIMENTS)
-def test_an_experiment_fills_its_table(tmp_path, data_dir, experiment, whole):
+def test_an_experiment_fills_its_table(tmp_path, data_dir, experiment, whole, monkeypatch):
     overrides, narrowing, all_cells, fewer_cells = EXPERIMENTS[experiment]
     overrides = [*SMALL, *overrides, *([] if whole else narrowing.split()), f"data_dir={data_dir}", "trainer.workers=0"]
     if not whole and experiment == "asr_table3":
         overrides.remove("sampler.interval=2")
     assert train(tmp_path, f"experiment={experiment}", *overrides) == 0
+    drawn = build.draw_pictures  # Only this table's, since plots are slow.
+    monkeypatch.setattr(build, "draw_pictures", lambda one: drawn(one) if one.experiment.name == experiment else [])
     main([str(tmp_path)])
     with (tmp_path / "report" / f"{experiment}.csv").open(newline="", encoding="utf-8") as file:
         filled = [row for row in csv.DictReader(file) if row["mean"] and "dip" not in row["quantity"]]

@@ -6,6 +6,7 @@ from html.parser import HTMLParser
 import pytest
 
 from seqdraw.cli.report import main
+from seqdraw.report import build
 from seqdraw.report.build import write_report
 from seqdraw.runs import tracking
 from tests.engine.test_tracking import as_dict, of_kind
@@ -113,3 +114,19 @@ def test_a_server_that_never_answers_ends_publishing_with_a_message(tmp_path, mo
         monkeypatch.setenv("WANDB_API_KEY", KEY)
         main([str(tmp_path), "--wandb"])
     assert "W&B did not take the report" in capsys.readouterr().err and (tmp_path / "report" / "index.html").exists()
+
+
+def test_a_pivot_is_one_labelled_table_with_named_columns_and_a_plot(tmp_path, monkeypatch):
+    drawn = build.draw_pictures
+    monkeypatch.setattr(build, "draw_pictures", lambda one: drawn(one) if one.experiment.name == "pivot" else [])
+    for loss in ("ce", "svm"):
+        for rate in (0, 0.5):
+            make_seeds(tmp_path, f"loss={loss}", [10, 20, 30], noise__rate=rate)
+    main([str(tmp_path), "--rows", "loss", "--columns", "noise", "--metric", "top1,top5"])
+    folder = tmp_path / "report"
+    for path in (path for path in folder.glob("*.tex") if path.name != "tables.tex"):
+        text = path.read_text()
+        assert text.count(r"\begin{table}") == 1 and rf"\label{{tab:{path.stem}}}" in text and "(n=3)" not in text
+    assert r"loss & noise 0 & noise 0.5 \\" in (folder / "pivot-2.tex").read_text()
+    assert "over 3 seeds" in (folder / "pivot.tex").read_text()
+    assert (folder / "pivot-1.pdf").read_bytes().startswith(b"%PDF") and (folder / "pivot-1.png").exists()

@@ -1,5 +1,7 @@
 """A user's table, from the command line or from an experiment's file."""
 
+import json
+
 import pandas as pd
 import pytest
 from scipy.stats import ttest_rel
@@ -44,7 +46,7 @@ def test_any_settings_are_rows_and_columns_with_the_best_in_bold(tmp_path):
     expected = [["0.01", "ce", 9, "yes"], ["0.01", "svm", 3, "no"], ["0.1", "ce", 60, "no"], ["0.1", "svm", 63, "yes"]]
     assert frame[["row", "column", "mean", "best"]].to_numpy().tolist() == expected
     assert "| 0.01 | **9.0 (n=1)** | 3.0 (n=1) |" in (tmp_path / "report" / "pivot.md").read_text(encoding="utf-8")
-    assert r"\textbf{9.0 (n=1)}" in (tmp_path / "report" / "pivot.tex").read_text()
+    assert r"0.01 & \textbf{9.0 (n=1)} & 3.0 (n=1) \\" in (tmp_path / "report" / "pivot.tex").read_text()
     assert "<strong>9.0 (n=1)</strong>" in (tmp_path / "report" / "index.html").read_text(encoding="utf-8")
 
 
@@ -197,3 +199,51 @@ def test_a_claim_may_compare_the_values_of_any_setting(tmp_path, report):
     make_seeds(tmp_path, "protocol=reduced", HIGH, optimizer__lr=0.01)
     verdicts = report(config_dirs=experiment(tmp_path, text)).sections[0].verdicts
     assert [one.words for one in verdicts] == ["not enough evidence", "agrees at this size"]
+
+
+def test_a_loss_that_ships_its_own_rate_stands_in_one_table_with_the_others(tmp_path):
+    for loss, scores in (("ce", LOW), ("wswr_robust", HIGH)):
+        make_seeds(tmp_path, f"loss={loss}", scores)
+    frame = pivot_of(tmp_path, "--rows loss --metric top1 --baseline ce")
+    assert frame["study"].nunique() == 1 and frame["mean"].tolist() == [60, 63, 3]
+
+
+def test_where_keeps_only_the_named_runs(tmp_path, capsys):
+    for epochs in (3, 4, 5):
+        make_seeds(tmp_path, "loss=ce", [epochs], trainer__epochs=epochs, noise__rate=0.5)
+    make_seeds(tmp_path, "loss=ce", [9], trainer__epochs=3)
+    frame = pivot_of(tmp_path, "--rows trainer.epochs --metric top1 --where trainer.epochs=3,5 --where noise=0.5")
+    assert frame["mean"].tolist() == [3, 5]
+    for condition, message in (("trainer.epoch=3", "Did you mean trainer.epochs"), ("loss=svm", "None of the 4 runs")):
+        with pytest.raises(SystemExit):
+            main([str(tmp_path), "--where", condition])
+        assert message in capsys.readouterr().err
+
+
+def test_the_lowest_is_bold_and_selected_where_lower_is_better(tmp_path):
+    for loss, rate, score in (("ce", 0.1, 1.0), ("ce", 0.2, 3.0), ("svm", 0.1, 2.0)):
+        folder = make_run(tmp_path, f"loss={loss}", {"nll": score, "val_nll": score}, optimizer__lr=rate)
+        result = json.loads((folder / "result.json").read_text()) | {"lower_is_better": ["nll", "val_nll"]}
+        (folder / "result.json").write_text(json.dumps(result))
+    frame = pivot_of(tmp_path, "--rows loss --metric nll --select val_nll")
+    assert frame[["row", "mean", "best"]].to_numpy().tolist() == [["ce", 1, "yes"], ["svm", 2, "no"]]
+
+
+def test_early_stopped_runs_with_other_intervals_stand_apart_and_say_when_they_were_scored(tmp_path):
+    for interval, seed in ((1, 0), (5, 1)):
+        make_run(tmp_path, "loss=ce", {"top1": interval}, seed=seed, trainer__patience=3, trainer__eval_every=interval)
+    frame = pivot_of(tmp_path, "--rows loss --metric top1")
+    assert sorted(frame["mean"]) == [1, 5] and frame["quantity"].str.endswith("best on validation").all()
+
+
+def test_an_experiment_may_build_on_another_and_have_a_block_for_its_own_protocol(tmp_path, report):
+    (folder,) = experiment(tmp_path, MINE)
+    (folder / "experiment" / "more.yaml").write_text(
+        "defaults: [mine, _self_]\ntable: {title: More}\ntiny: {seed: 0}\n"
+    )
+    (folder / "experiment" / "broken.yaml").write_text("defaults:\n  - override /hydra/sweeper: absent\n")
+    (folder / "dataset").mkdir()
+    (folder / "dataset" / "new.yaml").write_text("name: new\nprotocols: {tiny: {trainer.epochs: 1}}\n")
+    make_seeds(tmp_path, "loss=ce", LOW)
+    (pivot,) = pivots(report(config_dirs=[folder]), "more")
+    assert cell(pivot, "0", "ce").mean == 60 and cell(pivot, "0.5", "mine").is_missing

@@ -134,13 +134,15 @@ def refuse_missing(data: ImageData) -> None:
 
 def without_broken(data: ImageData, cache_dir: Path, threads: int | None = None) -> ImageData:
     """Decodes every file, once until one changes, so that batches keep their size in training."""
-    kept, broken = [], []
-    for part in data.parts:
-        paths = part.images.locations() if isinstance(part.images, ImageFiles) else []
-        kept.append(_readable(paths, cache_dir, threads) if paths else np.ones(len(part), bool))
-        broken += [paths[index] for index in np.flatnonzero(~kept[-1])]
+    listed = [part.images.locations() if isinstance(part.images, ImageFiles) else [] for part in data.parts]
+    # Sorted, so that another split of the same files need not decode them again.
+    paths = sorted({path for own in listed for path in own})
+    broken = [paths[index] for index in np.flatnonzero(~_readable(paths, cache_dir, threads))] if paths else []
     if not broken:
         return data
+    kept = [
+        ~np.isin(own, broken) if own else np.ones(len(part), bool) for own, part in zip(listed, data.parts, strict=True)
+    ]
     note = f"Left out {counted(len(broken), 'broken or missing image')}: {some(broken, 10)}."
     return replace(data.only(np.concatenate(kept)), skipped=data.skipped + len(broken), notes=(*data.notes, note))
 

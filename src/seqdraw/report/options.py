@@ -1,6 +1,8 @@
 """What the config files say of each loss and sampler, as the composer of training sees them."""
 
 import logging
+import shutil
+import tempfile
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -31,7 +33,7 @@ class Options:
                 raise UserError(f"--config-dir {folder} is not a folder. Name the one that holds experiment/.")
         self.config_dirs = tuple(config_dirs)
         self.settings_of = cache(self._settings_of)
-        self._own_composer = cache(lambda: _new_composer(*reversed(self.config_dirs)))
+        self._own_composer = cache(self._new_own_composer)
 
     def tree(self, point: Point, shipped: bool) -> Tree:
         """A user's file wins over ours of the same name."""
@@ -48,6 +50,20 @@ class Options:
                     if key.rpartition(".")[2] == "protocols" and isinstance(value, dict):
                         names |= value.keys()
         return names
+
+    def _new_own_composer(self) -> Composer:
+        """Hydra looks in our folder first, so a user's file of the same name is laid over a copy of it."""
+        files = [(root, path) for root in self.config_dirs for path in root.glob("*/*.yaml")]
+        namesakes = {
+            path.relative_to(root): path for root, path in files if (config_dir() / path.relative_to(root)).exists()
+        }
+        if not namesakes:
+            return _new_composer(config_dir(), *reversed(self.config_dirs))
+        self._overlay = tempfile.TemporaryDirectory()
+        folder = shutil.copytree(config_dir(), Path(self._overlay.name, "configs"), copy_function=shutil.copyfile)
+        for name, path in namesakes.items():
+            shutil.copyfile(path, folder / name)
+        return _new_composer(folder, *reversed(self.config_dirs))
 
     def _settings_of(self, group: str, name: str) -> Settings:
         """Those of the option whose `name` this is. Empty if no file has it."""

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
-from statistics import fmean, mode, stdev
+from statistics import fmean, multimode, stdev
 from typing import Any
 
 from seqdraw.papers.printed import PrintedScore
@@ -80,7 +80,8 @@ class Pivot:
 
     @property
     def usual_seeds(self) -> int:
-        return mode([cell.seeds for row in self.rows.values() for cell in row if cell.seeds and cell.counted] or [0])
+        counts = [cell.seeds for row in self.rows.values() for cell in row if cell.seeds and cell.counted]
+        return max(multimode(counts), default=0)
 
     @property
     def shown(self) -> dict[str, list[Cell]]:

@@ -1,7 +1,7 @@
 """Everything that older releases imply. Both, 9302e3d and 63f9ee9, called themselves version 0.1.0."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -148,11 +148,16 @@ def has_config(folder: Path, config: Config) -> bool:
     return all(stored.get(key) == value for key, value in own.items() if key != "loss.backend")
 
 
-def superseded(folders: list[Path], settings: Mapping[str, Any]) -> str | None:
-    """If one of these holds what the same command may have given before a correction, how to reach it."""
+def superseded(folders: list[Path], settings: Mapping[str, Any], fingerprints: Collection[str]) -> str | None:
+    """If one of these holds what the same command may have given before a correction, how to reach it.
+
+    `fingerprints` are those of each way in which the command's data has been read.
+    """
     for folder in filter(began, folders):
         with suppress(OSError, ValueError, LookupError, TypeError):
             stored = json.loads(read_text(folder / "run.json"))["settings"]
+            if stored["data"].partition("-")[0] in fingerprints:
+                stored["data"] = settings["data"]
             differing = sorted(key for key in {*stored, *settings} if stored.get(key) != settings.get(key))
             if differing and set(differing) <= set(_CORRECTED):
                 values = {key: (IMPLIED_BY_OLDER_RUNS | stored).get(key) for key in differing}

@@ -125,7 +125,8 @@ class Locator:
                 f"This copy of {config.dataset.name} is not the official one, so the run is not the paper's."
             )
             config = replace(config, protocol=config.protocol.replace("paper", "reduced"))
-        superseded = None if folder.exists() else legacy.superseded(_namesakes(config), named)
+        fingerprints = [one.fingerprint for one in (data, *self._earlier.get(_data_key(config), ()))]
+        superseded = None if folder.exists() else legacy.superseded(_namesakes(config), named, fingerprints)
         return Run(config, data, splits, RunFolder(folder), named, contents, (*warnings, *filter(None, [superseded])))
 
     def _read(self, config: Config) -> ImageData:

@@ -50,6 +50,10 @@ loss:
   contrastive: {_target_: seqdraw.losses.ContrastiveLoss, gamma: 1, reduction: sum}
   triplet: {_target_: seqdraw.losses.TripletLoss, gamma: 0.2, reduction: sum}
   margin: {_target_: seqdraw.losses.MarginLoss, gamma: 0.2, beta: 0.6, learning_rate: 5.0e-4, reduction: mean}
+  # Later work, at pytorch-metric-learning's settings.
+  multi_similarity: {_target_: pytorch_metric_learning.losses.MultiSimilarityLoss, alpha: 2, beta: 50, base: 0.5}
+  proxy_anchor: {_target_: pytorch_metric_learning.losses.ProxyAnchorLoss, margin: 0.1, alpha: 32, learning_rate: 1.0e-2}
+  supcon: {_target_: pytorch_metric_learning.losses.SupConLoss, temperature: 0.1}
 sampler:
   random: {_target_: seqdraw.samplers.RandomSampler}
   semihard: {_target_: seqdraw.samplers.SemihardSampler, margin: 0.2}

@@ -1,0 +1,23 @@
+# Ours: the README's advice against plain cross-entropy, on a folder of your images, clean and with 40% noise.
+grids:
+  - &plain
+    dataset: folder
+    seed: [0, 1, 2, 3, 4]
+    noise: symmetric
+    noise.rate: [0, 0.4]
+    loss: ce
+  - <<: *plain
+    dataset.val_fraction: 0.1
+    noise.validation: true
+    trainer.ema: 0.99
+    trainer.patience: 10
+
+table:
+  title: "Ours: the advice on a folder of images"
+  where: {dataset: folder, task: classification, loss: ce}
+  only_with: {trainer.ema: 0.99}
+  method_keys: [dataset.val_fraction, noise.validation, trainer.ema, trainer.patience]
+  columns: [metric, noise]
+  metrics: [top1, top5]
+  baseline: ce
+  notes: Test accuracy in percent. Plain ce also trains on the tenth that the advice holds out.

@@ -1,0 +1,45 @@
+"""timm's own arguments and names, and weights files as other tools leave them."""
+
+import json
+
+import pytest
+import timm
+import torch
+from safetensors.torch import save_file
+
+from seqdraw.models import timm_model
+from seqdraw.models.backbones import IMAGENET_STATISTICS, input_statistics, timm_arguments
+
+
+def test_further_keys_go_to_timm():
+    network = timm_model("resnet18", 3, 224, drop_path_rate=0.1)
+    assert network.layer4[-1].drop_path.drop_prob == pytest.approx(0.1)
+
+
+@pytest.mark.integration
+def test_a_name_on_the_hub_brings_its_weights():
+    name = "hf-hub:timm/resnet18.a1_in1k"
+    by_name, by_tag = timm_model(name, 0, 32), timm_model("resnet18", 0, 32, weights="a1_in1k")
+    torch.testing.assert_close(by_name.state_dict(), by_tag.state_dict())
+    assert timm_arguments(name, 32, {})[0] == "resnet18"
+
+
+def test_a_weights_file_has_the_normalisation_of_its_config_json_or_else_of_its_tag(tmp_path):
+    file = str(tmp_path / "model.safetensors")
+    assert input_statistics("test_resnet", file) == IMAGENET_STATISTICS
+    assert input_statistics("test_resnet.r160_in1k", file) == ([0.5] * 3, [0.5] * 3)
+    (tmp_path / "config.json").write_text(json.dumps({"pretrained_cfg": {"mean": [0.1] * 3, "std": [0.2] * 3}}))
+    assert input_statistics("test_resnet", file) == ([0.1] * 3, [0.2] * 3)
+
+
+def test_a_vits_file_loads_at_another_image_size_as_timm_loads_it(tmp_path):
+    save_file(timm.create_model("test_vit").state_dict(), file := tmp_path / "vit.safetensors")
+    peer = timm.create_model("test_vit", pretrained=True, pretrained_cfg_overlay={"file": str(file)}, img_size=64)
+    torch.testing.assert_close(timm_model("test_vit", 1000, 64, str(file)).state_dict(), peer.state_dict())
+
+
+def test_a_lightning_checkpoint_loads_without_its_losss_buffers(tmp_path):
+    network = timm.create_model("test_resnet", num_classes=4)
+    module = torch.nn.ModuleDict({"encoder": network, "criterion": torch.nn.CrossEntropyLoss(torch.ones(4))})
+    torch.save({"epoch": 1, "state_dict": module.state_dict()}, file := tmp_path / "last.ckpt")
+    torch.testing.assert_close(timm_model("test_resnet", 4, 160, str(file)).state_dict(), network.state_dict())
