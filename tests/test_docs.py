@@ -1,7 +1,7 @@
 """The manual's examples run, its commands compose, and its links lead somewhere."""
 
-import csv
 import importlib
+import json
 import re
 import shlex
 import sys
@@ -9,10 +9,11 @@ from pathlib import Path
 
 import pytest
 import torch
+from PIL import Image
 
 from seqdraw.api import load_runs
-from tests.cli.test_predict import paint
-from tests.running import ROOT, planned, train
+from tests.cli.test_predict import paint, rows_of
+from tests.running import ROOT, history_of, planned, train
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("slurm/*.md"), *ROOT.glob("results/*.md")])
 EXTENDING, OWN_IMAGES = ROOT / "docs" / "extending.md", ROOT / "docs" / "own-images.md"
@@ -77,28 +78,38 @@ def follow(page, folder, monkeypatch, smaller):
     return names
 
 
+@pytest.mark.integration
 def test_the_extensions_work_from_outside_the_repository(tmp_path, monkeypatch):
     follow(EXTENDING, tmp_path, monkeypatch, ["model.width=2", "trainer.epochs=1", "trainer.plots=false"])
     runs = load_runs(tmp_path / "runs")
-    assert set(runs["status"]) == {"finished"} and len(runs) == 4 + 6
+    assert set(runs["status"]) == {"finished"} and len(runs) == 7 + 6
     assert set(runs["dataset.name"]) == {"demo", "shades"} and "nearer" in set(runs["sampler.name"])
     assert runs["schedule._target_"].str.endswith("PolynomialLR").sum() == 1
     assert set(runs.loc[runs["dataset.name"] == "shades", "dataset.image_size"]) == {8}
+    assert runs["val_brier"].notna().sum() == 1 and "sink" in set(runs["noise.kind"])
+    (trusting,) = (tmp_path / "runs").glob("*-trusting-*")
+    assert 0 < history_of(trusting)[0]["train_trust"] <= 1
     assert "hinge" in (tmp_path / "runs" / "report" / "margins.md").read_text(encoding="utf-8")
     assert "The hinge beats cross-entropy" in (tmp_path / "runs" / "report" / "claims.md").read_text(encoding="utf-8")
 
 
-def test_photos_lead_to_a_comparison_predictions_and_an_export_that_plain_timm_loads(tmp_path, monkeypatch):
-    colours = {"cat": "red", "dog": "lime", "fox": "blue"}
-    for name, colour in colours.items():
-        for number in range(30):
-            paint(tmp_path / "photos" / name / f"{number}.jpg", colour, number)
-        paint(tmp_path / "new" / f"{name}.jpg", colour, 99)
-    (tmp_path / "new" / "fox.jpg").rename(tmp_path / "new" / "one.jpg")
-    smaller = ["dataset.image_size=32", "trainer.batch_size=16", "trainer.precision=fp32"]
+@pytest.mark.integration
+def test_photos_lead_to_predictions_short_lists_a_search_and_exports(tmp_path, monkeypatch):
+    colours = {"cat": "red", "dog": "lime", "fox": "blue", "owl": "yellow"}
+    for place, (name, colour) in enumerate(colours.items()):
+        for number in range(60):
+            paint(tmp_path / "photos" / name / f"{number}.jpg", colour, 100 * place + number)
+        paint(tmp_path / "new" / f"{name}.jpg", colour, 999)
+    # A greyscale photo that its camera held on its side.
+    (turned := Image.Exif())[0x0112] = 6
+    Image.radial_gradient("L").crop((0, 0, 90, 60)).save(tmp_path / "new" / "photo.jpg", exif=turned)
+    smaller = ["dataset.image_size=32", "trainer.batch_size=16", "trainer.precision=fp32", "trainer.epochs=6"]
     names = follow(OWN_IMAGES, tmp_path, monkeypatch, [*smaller, "trainer.workers=0", "trainer.plots=false"])
-    assert {"ce", "wswr_robust"} <= set(re.findall(r"\w+", (tmp_path / "runs" / "report" / "pivot.csv").read_text()))
-    with (tmp_path / "predictions.csv").open(newline="") as file:
-        assert [row["class_1"] for row in csv.DictReader(file)] == list(colours)
-    torch.testing.assert_close(names["network"](names["images"]), names["model"](names["images"]))
-    torch.testing.assert_close(names["prepare"](names["photo"]), names["images"][0], rtol=0, atol=0.05)
+    assert {"ce", "wswr_exact"} <= set(re.findall(r"\w+", (tmp_path / "runs" / "report" / "pivot.csv").read_text()))
+    *predictions, photo = rows_of(tmp_path / "predictions.csv")
+    assert [row["class_1"] for row in predictions] == list(colours)
+    assert [json.loads(row["classes"])[0] for row in rows_of(tmp_path / "lists.csv")[:4]] == list(colours)
+    assert [Path(row["match_1"]).parent.name for row in rows_of(tmp_path / "matches.csv")[:4]] == list(colours)
+    torch.testing.assert_close(names["batch"], names["images"], rtol=0, atol=1e-5)
+    for probabilities in (names["from_onnx"], names["from_timm"].detach()):
+        assert float(probabilities.max()) == pytest.approx(float(photo["probability_1"]), abs=1e-4)

@@ -51,6 +51,7 @@ def test_a_matrix_gives_its_rows_however_it_was_saved(tmp_path, content):
         ("1,0,0\n0,1\n0,0,1", "row 2, of 2 numbers"),
         ("1,0,0\n0,1,0", "no row 3"),
         ("1,0,0\n" * 4, "row 4"),
+        ("1,0,0\n#DIV/0!,1,0\n0,0,1", "line 2"),
         ("cat,dog,fox\n1,0,0", "line 1"),
     ],
 )

@@ -38,7 +38,9 @@ def summarise(entries: list[Entry]) -> None:
     rows = [_row(entry, swept) for entry in entries if entry.run]
     if rows:
         table = pd.DataFrame(rows, dtype=object).fillna("")
-        table = table[[*table.columns.drop(["status", "run"]), "status", "run"]]
+        settings = [key.lstrip("+") for key in swept]
+        scores = sorted(table.columns.drop([*settings, "status", "run"]), key=lambda name: not name.startswith("val_"))
+        table = table[[*dict.fromkeys(settings), *scores, "status", "run"]]
         log.info("\n%s", table.to_string(index=False))
         log.info("Each run's folder, in %s, ends in its `run`.", entries[0].planned.config.out_dir)
     report_errors(entries)

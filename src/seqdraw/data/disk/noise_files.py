@@ -2,6 +2,7 @@
 
 import csv
 import pickle
+import re
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,8 @@ def _array_rows(path: Path) -> dict[str, list[float]]:
 def _text_rows(path: Path) -> dict[str, list[float]]:
     rows = {}
     for number, line in enumerate(read_text(path).splitlines(), 1):
-        if not line.strip(",;\t\"' ") or line.lstrip('" ').startswith(("#", "sep=")):
+        # A `#` starts a comment, unless it starts a spreadsheet's error.
+        if not line.strip(",;\t\"' ") or re.match(r'[" ]*(sep=|#(?![A-Z/0]+[!?]|N/A))', line):
             continue
         # Beside semicolons or tabs, a comma is a decimal one.
         delimiter = next((mark for mark in ";\t|," if mark in line), " ")

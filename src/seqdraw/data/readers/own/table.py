@@ -3,6 +3,7 @@
 import filecmp
 import os
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
@@ -77,7 +78,8 @@ def read_table(
 
     parts: dict[str, list[Labelled]] = {side: [] for side in named}
     for row in rows:
-        group = row.path if row.group == "" else row.group  # An image with no group is one by itself.
+        # An image with no group is one by itself. `Ann` and `ann` are one, as parting them could leak.
+        group = row.path if row.group == "" else row.group and _outline(unicodedata.normalize("NFKC", row.group))
         parts[sides[row.split]].append(Labelled(row.path, row.label, group, row.is_query, row.is_gallery))
     return labelled_data(finder.root, parts, {side: origin(side) for side in named}, notes, where, cache_dir)
 
@@ -240,17 +242,18 @@ def _best_finder(table: Path, finders: list[Finder], paths: list[str]) -> Finder
     return finders[hits.index(best)]
 
 
+def _outline(text: str) -> str:
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", re.sub(r"[\s_]+", " ", text.casefold()))
+
+
 def _one_spelling(table: Path, rows: list[Row], spellings: str, notes: list[str]) -> list[Row]:
     """`Cat` beside `cat`, or `1.0` beside `1`, is more likely a slip than a class."""
-
-    def outline(label: str) -> str:
-        return re.sub(r"^(-?\d+)[.,]0+$", r"\1", re.sub(r"[\s_]+", " ", label.casefold()))
 
     counts = Counter(row.label for row in rows)
     usual: dict[str, str] = {}
     for label in sorted(counts, key=lambda label: (-counts[label], label)):
-        usual.setdefault(outline(label), label)
-    slips = {label: usual[outline(label)] for label in counts if usual[outline(label)] != label}
+        usual.setdefault(_outline(label), label)
+    slips = {label: usual[_outline(label)] for label in counts if usual[_outline(label)] != label}
     if not slips or spellings == "keep":
         return rows
     if spellings == "refuse":
