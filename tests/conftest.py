@@ -1,10 +1,13 @@
 import gc
+import io
 import os
+from functools import cache
 from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import settings
+from omegaconf import OmegaConf, grammar_parser
 
 from tests.running import ROOT
 
@@ -22,7 +25,30 @@ def isolated(tmp_path_factory):
     os.environ.update(WANDB_BASE_URL="http://127.0.0.1:9", NETRC=str(home / "netrc"), WANDB_ERROR_REPORTING="false")
     os.environ.update({f"WANDB_{kind}_DIR": str(home / kind) for kind in ("CACHE", "CONFIG", "DATA")})
     torch.set_num_threads(1)
+    gc.set_threshold(100_000)
     gc.freeze()  # Every run ends with a collection, which need not walk through all that was imported.
+
+
+@pytest.fixture(scope="session", autouse=True)
+def parsed_once():
+    """Hydra parses the same config files and interpolations for every command, which is a third of a tiny run."""
+    load, parse_once = OmegaConf.load, cache(grammar_parser.parse)
+    from_text = cache(lambda text: OmegaConf.to_container(load(io.StringIO(text))))
+
+    def load_once(file):
+        is_ours = Path(getattr(file, "name", "")).is_relative_to(ROOT / "configs") and hasattr(file, "read")
+        return OmegaConf.create(from_text(file.read())) if is_ours else load(file)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(OmegaConf, "load", load_once)
+        for module in ("omegaconf.base", "omegaconf._utils"):
+            patch.setattr(f"{module}.parse", parse_once)
+        yield
+
+
+def pytest_collection_modifyitems(items):
+    """The longest tests go first, so that no worker is left with them at the end."""
+    items.sort(key=lambda item: "interpreted_kernel" not in item.name)
 
 
 @pytest.fixture(autouse=True)

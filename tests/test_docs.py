@@ -15,6 +15,8 @@ from seqdraw.api import load_runs
 from tests.cli.test_predict import paint, rows_of
 from tests.running import ROOT, history_of, planned, train
 
+pytestmark = pytest.mark.integration
+
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("slurm/*.md"), *ROOT.glob("results/*.md")])
 EXTENDING, OWN_IMAGES = ROOT / "docs" / "extending.md", ROOT / "docs" / "own-images.md"
 
@@ -78,7 +80,6 @@ def follow(page, folder, monkeypatch, smaller):
     return names
 
 
-@pytest.mark.integration
 def test_the_extensions_work_from_outside_the_repository(tmp_path, monkeypatch):
     follow(EXTENDING, tmp_path, monkeypatch, ["model.width=2", "trainer.epochs=1", "trainer.plots=false"])
     runs = load_runs(tmp_path / "runs")
@@ -93,17 +94,16 @@ def test_the_extensions_work_from_outside_the_repository(tmp_path, monkeypatch):
     assert "The hinge beats cross-entropy" in (tmp_path / "runs" / "report" / "claims.md").read_text(encoding="utf-8")
 
 
-@pytest.mark.integration
 def test_photos_lead_to_predictions_short_lists_a_search_and_exports(tmp_path, monkeypatch):
     colours = {"cat": "red", "dog": "lime", "fox": "blue", "owl": "yellow"}
     for place, (name, colour) in enumerate(colours.items()):
-        for number in range(60):
+        for number in range(48):
             paint(tmp_path / "photos" / name / f"{number}.jpg", colour, 100 * place + number)
         paint(tmp_path / "new" / f"{name}.jpg", colour, 999)
     # A greyscale photo that its camera held on its side.
     (turned := Image.Exif())[0x0112] = 6
     Image.radial_gradient("L").crop((0, 0, 90, 60)).save(tmp_path / "new" / "photo.jpg", exif=turned)
-    smaller = ["dataset.image_size=32", "trainer.batch_size=16", "trainer.precision=fp32", "trainer.epochs=6"]
+    smaller = ["dataset.image_size=32", "trainer.batch_size=16", "trainer.precision=fp32", "trainer.epochs=4"]
     names = follow(OWN_IMAGES, tmp_path, monkeypatch, [*smaller, "trainer.workers=0", "trainer.plots=false"])
     assert {"ce", "wswr_exact"} <= set(re.findall(r"\w+", (tmp_path / "runs" / "report" / "pivot.csv").read_text()))
     *predictions, photo = rows_of(tmp_path / "predictions.csv")

@@ -7,6 +7,8 @@ import torch
 from seqdraw.cli.evaluate import main
 from tests.running import TINY, checkpoint_of, only_run, result_of, train
 
+pytestmark = pytest.mark.integration
+
 
 @pytest.mark.parametrize("loss", ["wswr", "margin"])
 def test_a_run_scores_the_same_again_and_exports_its_weights(tmp_path, loss):

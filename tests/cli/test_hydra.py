@@ -14,6 +14,8 @@ from seqdraw.config.composer import composer_for
 from seqdraw.paths import config_dir
 from tests.running import ROOT, TINY, assert_same_ending, only_run, result_of, run_folders, train
 
+pytestmark = pytest.mark.integration
+
 QUICK = [*TINY, "dataset.image_size=8", "trainer.epochs=1"]
 
 

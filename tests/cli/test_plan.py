@@ -51,6 +51,7 @@ def test_the_defaults_are_the_papers():
     assert (config.loss["name"], config.sampler["name"], config.sampler["init"]) == ("triplet", "asr_ppo", "normal_low")
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(
     ("experiment", "count", "check"),
     [
@@ -259,12 +260,14 @@ def test_odd_paths_and_a_users_own_loss(tmp_path, monkeypatch):
     assert result_of(only_run(out_dir))["status"] == "finished"
 
 
+@pytest.mark.integration
 def test_hydras_own_flags_work():
     code = "from seqdraw.cli.train import main; main(['noise=0.5', '--cfg', 'job']); main(['--help'])"
     printed = python(code)
     assert "rate: 0.5" in printed and "lr: 0.1\n" in printed and "loss: bitonic, ce" in printed
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("words", ["--help", "--cfg job protocol=laptop", "trainer.epoch=3", "-m seed=0,1 los=ce"])
 def test_an_answer_that_needs_no_training_does_not_wait_for_torch(words):
     code = f"""

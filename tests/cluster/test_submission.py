@@ -1,6 +1,7 @@
 """What is handed to SLURM, seen through a stand-in for sbatch that refuses it."""
 
 import shutil
+from unittest.mock import Mock
 
 import pytest
 
@@ -157,7 +158,9 @@ def test_fetch_prepares_data_and_weights_and_trains_nothing(tmp_path, monkeypatc
     from tests.data.trees import archived, cub_tree
 
     data = archived(cub_tree(tmp_path / "CUB_200_2011"), tmp_path / "data")
-    monkeypatch.setattr("timm.create_model", lambda name, **options: asked.append((name, options["pretrained"])))
+    monkeypatch.setattr(
+        "timm.create_model", lambda name, **options: asked.append((name, options["pretrained"])) or Mock()
+    )
     asked = []
     assert (
         train(tmp_path / "runs", "experiment=asr_table2", f"data_dir={data}", f"cache_dir={tmp_path}", "fetch=true")

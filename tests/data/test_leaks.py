@@ -54,7 +54,11 @@ def test_copies_stay_on_one_side_of_every_split_that_we_make(tmp_path, task):
 
 @pytest.mark.parametrize("task", [CLASSIFY, RETRIEVE], ids=["classification", "retrieval"])
 def test_a_patients_images_stay_on_one_side(tmp_path, task):
-    rows = [(f"p{patient}_{shot}.png", "abcd"[patient % 4], f"{patient}{end}") for patient in range(40) for shot, end in enumerate(["", "", ".0"])]
+    rows = [
+        (f"p{patient}_{shot}.png", "abcd"[patient % 4], f"{patient}{end}")
+        for patient in range(40)
+        for shot, end in enumerate(["", "", ".0"])
+    ]
     arguments = [*task, "dataset.val_fraction=0.3", "dataset.group_column=patient"]
     data, splits = split(table(tmp_path, "path,label,patient", rows), "table", *arguments)
     sides = [{name.partition("_")[0] for name in names(data, part)} for part in splits.parts.values()]

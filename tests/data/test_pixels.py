@@ -1,4 +1,6 @@
 import random
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -136,3 +138,15 @@ def test_a_strip_is_cropped_as_if_it_had_been_enlarged_first(tmp_path, shape):
 def test_a_very_long_strip_is_never_enlarged_whole(monkeypatch):
     monkeypatch.setattr("seqdraw.data.augment._resized", None)
     assert centre_crop(RED.resize((50_000, 2)), 224, False).flatten(0, 1).unique(dim=0).tolist() == [[200, 30, 40]]
+
+
+@pytest.mark.integration
+def test_a_program_that_leaves_a_loader_open_still_exits(tmp_path):
+    code = f"""
+from pathlib import Path
+from seqdraw.data.loaders import Loader, Pipeline
+from seqdraw.data.readers import read_folder
+data = read_folder(Path({str(trees.class_tree(tmp_path / "data", "ab"))!r}), Path({str(tmp_path)!r}))
+loader = Loader(data.train, Pipeline(8, [0] * 3, [1] * 3, workers=2))
+print(sum(len(labels) for _, labels in loader.in_order(4)) == len(data.train))"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True, timeout=120) == "True\n"

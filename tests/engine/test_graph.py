@@ -71,6 +71,7 @@ def tapes(monkeypatch):
     return made
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(
     "recipe",
     [
@@ -129,6 +130,7 @@ def test_a_trial_that_fails_in_its_child_gives_one_line_and_only_a_pass_is_remem
 
 def test_a_search_over_numbers_needs_one_trial_and_other_shapes_or_code_need_their_own(tmp_path, monkeypatch):
     trials = []
+    monkeypatch.setattr(graph_trial, "_failures", {})
     monkeypatch.setattr(graph_trial, "trial_in_child", lambda *_: trials.append(1))
     alike = ("seed=0", "seed=1", "noise=0.5", "loss.temperature=3", "optimizer.weight_decay=0.2", "optimizer.lr=0.3")
     for overrides in (*alike, "loss=ce", "loss.m=7", "trainer.batch_size=16"):

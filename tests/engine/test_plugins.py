@@ -54,6 +54,7 @@ def test_wrong_labels_fitted_counts_only_the_changed_ones(tmp_path):
     assert scores["wrong_labels_fitted"] > 30 > scores["top1"]
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(
     "recipe",
     [

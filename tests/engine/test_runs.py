@@ -91,6 +91,7 @@ def test_the_same_command_prints_the_result_and_other_code_gets_a_warning(tmp_pa
     assert_same_ending(only_run(tmp_path), only_run(tmp_path / ".replaced"))
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(
     ("loss", "step", "number", "status"),
     [("wswr", 13, signal.SIGUSR2, 75), ("wswr", 10, signal.SIGTERM, 75), ("triplet", 7, signal.SIGINT, 130)],
@@ -126,6 +127,7 @@ def test_the_timer_saves_inside_an_epoch_and_a_failed_run_is_tried_again(tmp_pat
     assert "Resuming at step 3 of 20 steps" in capsys.readouterr().out
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(("first", "second"), [("bf16", "fp16"), ("fp16", "fp32")])
 def test_a_run_resumes_in_another_precision(tmp_path, at_step, first, second):
     small = [*TINY, "dataset.fraction=0.2", "dataset.max_classes=6", "dataset.image_size=8"]
@@ -138,6 +140,7 @@ def test_a_run_resumes_in_another_precision(tmp_path, at_step, first, second):
     assert [stretch["precision"] for stretch in result["provenance"]["stretches"]] == [first, second]
 
 
+@pytest.mark.integration
 def test_a_requeued_job_does_not_rerun_its_own_work(tmp_path, at_step, monkeypatch):
     monkeypatch.setenv("SLURM_JOB_ID", "7")
     at_step(3, send(signal.SIGUSR2))
@@ -147,6 +150,7 @@ def test_a_requeued_job_does_not_rerun_its_own_work(tmp_path, at_step, monkeypat
     assert len(result_of(only_run(tmp_path))["provenance"]["stretches"]) == 2
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("loss", ["wswr", "triplet"])
 def test_nan_ends_a_run_for_good_keeps_its_checkpoint_and_spares_the_sweep(tmp_path, at_step, loss):
     at_step(12 if loss == "wswr" else 7, lambda trainer: next(trainer.task.model.parameters()).data.fill_(torch.nan))
@@ -158,6 +162,7 @@ def test_nan_ends_a_run_for_good_keeps_its_checkpoint_and_spares_the_sweep(tmp_p
     assert history_of(diverged)[-1]["epoch"] == 1
 
 
+@pytest.mark.integration
 def test_a_failure_spares_the_sweep_and_runs_do_not_affect_each_other(tmp_path, at_step):
     train(tmp_path / "alone", *TINY, "seed=1")
     at_step(2, lambda trainer: 1 / 0)
@@ -167,6 +172,7 @@ def test_a_failure_spares_the_sweep_and_runs_do_not_affect_each_other(tmp_path, 
     assert_same_ending(finished, only_run(tmp_path / "alone"))
 
 
+@pytest.mark.integration
 def test_a_full_disk_leaves_the_last_checkpoint_good(tmp_path, at_step, capsys):
     resource = pytest.importorskip("resource")
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
@@ -183,6 +189,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_good(tmp_path, at_step, capsys):
     assert_same_ending(folder, only_run(tmp_path / "whole"))
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("damage", ["cut", "zeroed", "code", "future"])
 def test_a_bad_checkpoint_is_named_and_left_alone(tmp_path, at_step, capsys, damage):
     at_step(3, send(signal.SIGUSR2))
@@ -220,6 +227,7 @@ def test_checkpoints_follow_the_clock_and_not_the_epochs(tmp_path, monkeypatch):
     assert saved == [30]
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("name", ["run.json", "result.json"])
 def test_a_damaged_record_does_not_cost_the_training(tmp_path, at_step, capsys, name):
     at_step(13, send(signal.SIGUSR2))

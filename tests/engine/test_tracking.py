@@ -99,8 +99,9 @@ def test_each_job_of_a_sweep_has_its_own_run_and_a_failed_one_says_so(tmp_path, 
 
 def test_a_resumed_run_keeps_its_id_and_logs_the_policy_and_the_pictures(tmp_path, at_step):
     at_step(7, lambda trainer: 1 / 0)
-    for _ in range(2):
+    with pytest.raises(ZeroDivisionError):
         train(tmp_path, *TINY, "loss=triplet", "trainer.plots=true")
+    train(tmp_path, *TINY, "loss=triplet", "trainer.plots=true")
     wandb.teardown()
     first, second = offline_runs(only_run(tmp_path))
     assert of_kind(first, "run")[0].run_id == of_kind(second, "run")[0].run_id

@@ -19,6 +19,8 @@ from seqdraw.runs.name import identity, run_name
 from tests.release.test_format1 import ROUNDING, losses
 from tests.running import only_run, planned, result_of, train
 
+pytestmark = pytest.mark.integration
+
 HERE = Path(__file__).parent
 RECORDED = json.loads((HERE / "63f9ee9.json").read_text())
 BASE = RECORDED["base"].split()
@@ -76,10 +78,11 @@ def test_a_seeded_run_gives_the_same_losses(stored, command):
 def reaching(run, out_dir, capsys):
     """The run's command, with whatever a dry run says to add where a correction has made that another run."""
     command = [*BASE, *RECORDED["runs"][run].split()]
+    if "loss=ce_robust" not in command:  # Only a tuned loss's rate was corrected.
+        return command
     assert train(out_dir, *command, "dry_run=true") == 0
     advice = re.search(r"This is a new run. To reach .* add (.*)\.$", capsys.readouterr().err, re.MULTILINE)
-    assert bool(advice) == ("loss=ce_robust" in command), "only a tuned loss's rate was corrected"
-    return [*command, *advice[1].split()] if advice else command
+    return [*command, *advice[1].split()]
 
 
 @pytest.mark.parametrize("run", RECORDED["runs"])

@@ -14,6 +14,8 @@ from seqdraw.cli import evaluate, report
 from seqdraw.runs.name import identity, run_name
 from tests.running import checkpoint_of, history_of, only_run, planned, result_of, train
 
+pytestmark = pytest.mark.integration
+
 HERE = Path(__file__).parent
 RECORDED = json.loads((HERE / "recorded.json").read_text())
 BASE = ["dataset=demo", "dataset.max_classes=8", "model.width=4", "dataset.image_size=8", "trainer.batch_size=32"]

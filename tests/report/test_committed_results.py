@@ -18,6 +18,8 @@ from seqdraw.report.paired import paired_difference
 from tests.report.made_up import make_seeds, pivots
 from tests.running import ROOT
 
+pytestmark = pytest.mark.integration
+
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 

@@ -21,6 +21,7 @@ def observe(sampler, scores):
     return [sampler.observe(dict.fromkeys(READINGS, score)) for score in scores]
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("target", ["low", "high"])
 def test_both_learners_move_the_mass_to_the_target_and_beat_random_actions(target):
     def final_masses(learner):

@@ -19,6 +19,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from seqdraw.config import directions, parsing, protocols  # noqa: F401  `directions` registers a resolver.
 from seqdraw.config.overrides import Point, as_arguments, as_override_text, parse, quoted
+from seqdraw.config.resolving import resolved
 from seqdraw.config.schema import Config, flattened
 from seqdraw.errors import UserError
 from seqdraw.paths import config_dir
@@ -169,7 +170,7 @@ def as_config(tree: Tree) -> Config:
     for group in bare.keys() & {"dataset", "task"}:
         bare[group] = {key: value for key, value in bare[group].items() if key != "protocols"}
     with short_errors():
-        values: Any = OmegaConf.to_container(OmegaConf.create(bare), resolve=True, throw_on_missing=True)
+        values = resolved(bare)
     config = parsing.parse({key: values[key] for key in bare if key != "tuned" and not _only_referred_to(key, bare)})
     config.protocol = protocols.protocol_of(config, tree)
     return config

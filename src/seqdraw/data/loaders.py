@@ -9,6 +9,7 @@ import signal
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from multiprocessing.util import Finalize
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,9 +78,7 @@ class Loader:
 
     def close(self) -> None:
         """Stops the workers, which otherwise stay for the next epoch."""
-        workers = getattr(self._decoder, "_iterator", None)
-        if workers is not None:
-            workers._shutdown_workers()
+        _stop_workers(self._decoder)
         self._decoder = None
 
     @property
@@ -174,9 +173,17 @@ class Loader:
                 worker_init_fn=_leave_signals_to_the_trainer,
                 generator=torch.Generator(),  # Keeps it from drawing on the default one.
             )
+            # They ignore the signal with which Python ends its children, so an exit would wait for them for ever.
+            Finalize(self, _stop_workers, (self._decoder,), exitpriority=100)
         self._requests[:] = zip(batches, [None] * len(batches) if keys is None else keys, strict=True)
         checked = map(_raise_if_failed, self._decoder)
         yield from _prefetched(checked, device) if device.type == "cuda" else (batch.to(device) for batch in checked)
+
+
+def _stop_workers(decoder: DataLoader[Any] | None) -> None:
+    workers = getattr(decoder, "_iterator", None)
+    if workers is not None:
+        workers._shutdown_workers()
 
 
 class _DecodedBatches(Dataset[Tensor | UserError]):
