@@ -4,6 +4,7 @@ A loader is given an epoch's batches of indices and, for training, a random key 
 looks like depends on no worker and no rank.
 """
 
+import atexit
 import math
 import signal
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -174,10 +175,15 @@ class Loader:
                 generator=torch.Generator(),  # Keeps it from drawing on the default one.
             )
             # They ignore the signal with which Python ends its children, so an exit would wait for them for ever.
-            Finalize(self, _stop_workers, (self._decoder,), exitpriority=100)
+            # Registered now, this runs before torch notes the exit, after which it stops no workers.
+            atexit.register(Finalize(self, _stop_workers, (self._decoder,)))
         self._requests[:] = zip(batches, [None] * len(batches) if keys is None else keys, strict=True)
         checked = map(_raise_if_failed, self._decoder)
-        yield from _prefetched(checked, device) if device.type == "cuda" else (batch.to(device) for batch in checked)
+        try:
+            yield from _prefetched(checked, device) if device.type == "cuda" else (one.to(device) for one in checked)
+        except Exception:
+            self.close()  # The traceback keeps the loader alive, perhaps for long.
+            raise
 
 
 def _stop_workers(decoder: DataLoader[Any] | None) -> None:
