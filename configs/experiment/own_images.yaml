@@ -6,18 +6,20 @@ grids:
     noise: symmetric
     noise.rate: [0, 0.4]
     loss: ce
-  - <<: *plain
+  - &advice
+    <<: *plain
+    noise.rate: 0
     dataset.val_fraction: 0.1
-    noise.validation: true
     trainer.ema: 0.99
     trainer.patience: 10
+  - {<<: *advice, noise.rate: 0.4, noise.validation: true}
 
 table:
   title: "Ours: the advice on a folder of images"
   where: {dataset: folder, task: classification, loss: ce}
   only_with: {trainer.ema: 0.99}
   method_keys: [dataset.val_fraction, noise.validation, trainer.ema, trainer.patience]
-  columns: [metric, noise]
+  rows: [noise, method]
   metrics: [top1, top5]
   baseline: ce
   notes: Test accuracy in percent. Plain ce also trains on the tenth that the advice holds out.

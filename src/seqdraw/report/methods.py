@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from statistics import mode
 from typing import Any
 
+from seqdraw.config.schema import flattened
 from seqdraw.papers.recipes import METHOD_GROUPS, is_ours, locked_method
 from seqdraw.report.options import Options, Settings
 from seqdraw.runs.legacy import IMPLIED_BY_OLDER_RUNS
@@ -103,7 +104,10 @@ class Namer:
         if usual := self._usual(settings, key):
             return settings[key] not in usual
         if key in self.extra:
-            return settings[key] != IMPLIED_BY_OLDER_RUNS.get(key, self._commonest.get(key, settings[key]))
+            # An optimiser's values vary with the recipe, where a data set's keys have one default.
+            defaults = self.options.tree({}, shipped=True)["dataset"] if key.startswith("dataset.") else {}
+            known = self._commonest | flattened({"dataset": defaults}) | IMPLIED_BY_OLDER_RUNS
+            return settings[key] != known.get(key, settings[key])
         is_added = bool(known := self._defaults(settings, key.partition(".")[0])) and key not in known
         return (varies or is_added) and (key, settings[key]) not in IMPLIED_BY_OLDER_RUNS.items()
 
