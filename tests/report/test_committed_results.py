@@ -72,9 +72,8 @@ def test_every_marked_block_is_what_the_runs_give(built, page):
     assert not refresh(built, page, write=False), "Run python scripts/refresh_docs.py."
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/results.md"])
-def test_every_loose_spread_and_interval_on_a_page_comes_from_them(built, page):
-    text = (ROOT / page).read_text(encoding="utf-8")
+def test_every_loose_spread_and_interval_on_the_pages_comes_from_them(built):
+    text = "\n".join((ROOT / page).read_text(encoding="utf-8") for page in ("README.md", "docs/results.md"))
     figures = r"[\d.]+ ± [\d.]*\d|[-+][\d.]+ \[[-+][\d.]+, [-+][\d.]+\]"
     quoted = set(re.findall(figures, " ".join(BLOCK.sub("", text).split())))
     means = {figure.split()[0] for figure in quoted}
@@ -90,7 +89,7 @@ def test_every_loose_spread_and_interval_on_a_page_comes_from_them(built, page):
         for first, second in permutations(repeated, 2):
             if f"{fmean([first[seed] - second[seed] for seed in first if seed in second] or [0]):+.2f}" in means:
                 measured.add(str(paired_difference(first, second)))
-    assert re.search(figures, text) and quoted - measured == set()
+    assert quoted and quoted - measured == set()
 
 
 @pytest.fixture

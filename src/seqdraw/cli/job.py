@@ -17,7 +17,7 @@ from omegaconf import DictConfig
 from seqdraw.cli.console import log, start_logging, wants_tracebacks
 from seqdraw.config.checks import check_values, may_validate
 from seqdraw.config.composer import Composer, Tree, as_config, as_tree
-from seqdraw.config.overrides import points, typed_axes
+from seqdraw.config.overrides import forced, points, typed_axes
 from seqdraw.config.schema import Config
 from seqdraw.errors import UserError
 from seqdraw.files import is_weights_file
@@ -115,7 +115,7 @@ def _with_protocol(tree: Tree) -> Config:
     applied, config = composer.compose(typed)
     lacking = typed.keys() - applied.keys()
     if lacking:
-        _, config = composer.compose({f"++{key}" if key in lacking else key: typed[key] for key in typed})
+        _, config = composer.compose(forced(typed, lacking))
     return config
 
 

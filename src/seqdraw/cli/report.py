@@ -90,7 +90,8 @@ def _summarise(report: Report) -> None:
         log.info("Claims with no runs to compare, so not enough evidence: %d.", count)
     if count := len(report.in_no_table):
         log.info("Runs in no table: %d. The page says why, and runs.csv has them all.", count)
-    if report.own_table and len(titles := [group.title for group in report.sections[0].groups]) > 1:
+    titles = [group.title for group in report.sections[0].groups] if report.own_table else []
+    if len(titles) > 1:
         log.info(
             "Your table comes in %d parts, as its runs differ in other settings: %s. --where picks one.",
             len(titles),

@@ -76,8 +76,9 @@ def report_errors(entries: list[Entry], level: int = logging.ERROR) -> None:
 def _report_warnings(entries: list[Entry]) -> None:
     hashes: dict[str, list[str]] = {}
     for entry in entries:
-        for warning in entry.run.warnings if entry.run else ():
-            hashes.setdefault(warning, []).append(entry.name[-10:])
+        if entry.run:
+            for warning in entry.run.warnings:
+                hashes.setdefault(warning, []).append(entry.name[-10:])
     for warning, concerned in hashes.items():
         which = f" ({', '.join(concerned)})" if len(concerned) < len(entries) else ""
         log.warning("%d of %d runs%s: %s", len(concerned), len(entries), which, warning)

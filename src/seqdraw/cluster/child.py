@@ -59,7 +59,8 @@ class Outcome:
 
     def record_error(self, error: Exception) -> None:
         try:
-            pickle.loads(content := cloudpickle.dumps(error))
+            content = cloudpickle.dumps(error)
+            pickle.loads(content)
         except Exception:  # Such as an exception whose constructor takes other arguments than it stores.
             content = pickle.dumps(RuntimeError(f"{type(error).__name__}: {error}"))
         with atomic_write(self.raised) as file:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from seqdraw.config.composer import Composed, Composer
-from seqdraw.config.overrides import Axes, Point, check_size, listed_axes, points
+from seqdraw.config.overrides import Axes, Point, check_size, forced, listed_axes, points
 from seqdraw.errors import UserError
 
 
@@ -21,8 +21,7 @@ def compose_all(composer: Composer, typed: Axes) -> list[Composed]:
     unused = {key for point in wanted for key in point if key in typed or key.partition(".")[0] not in typed} - used
     if not unused:
         return composed
-    added = ({f"++{key}" if key in unused else key: text for key, text in point.items()} for point in wanted)
-    return [composer.compose(point) for point in added]
+    return [composer.compose(forced(point, unused)) for point in wanted]
 
 
 def expand(composer: Composer, typed: Axes) -> list[Point]:

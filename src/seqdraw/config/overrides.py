@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 from itertools import islice, product
 from typing import Any
@@ -57,6 +57,11 @@ def for_hydra(argument: str, sweep: bool) -> str:
 def typed_axes(arguments: Iterable[str], sweep: bool = True) -> Axes:
     overrides = (parse(for_hydra(argument, sweep)) for argument in arguments)
     return {override.get_key_element().removeprefix("++"): _values(override) for override in overrides}
+
+
+def forced(point: Point, keys: Collection[str]) -> Point:
+    """With `keys` written so that Hydra adds them where the config lacks them."""
+    return {f"++{key}" if key in keys else key: text for key, text in point.items()}
 
 
 def _values(override: Override) -> list[str]:

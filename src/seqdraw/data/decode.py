@@ -127,7 +127,10 @@ def _turned_upright(image: Image.Image) -> Image.Image:
 def refuse_missing(data: ImageData) -> None:
     """Fail before training, not hours into it, for the faults that the index already shows."""
     for files in (part.images for part in data.parts):
-        if isinstance(files, ImageFiles) and len(missing := np.flatnonzero(files.sizes <= 0)):
+        if not isinstance(files, ImageFiles):
+            continue
+        missing = np.flatnonzero(files.sizes <= 0)
+        if len(missing):
             others = f", like {len(missing) - 1} more" if len(missing) > 1 else ""
             raise UserError(f"The image {files.path(missing[0])} is missing or empty{others}. {_HOW_TO_SKIP}")
 

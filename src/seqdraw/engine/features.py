@@ -29,10 +29,10 @@ from seqdraw.tasks.runtime import Runtime
 _BATCH = 64
 
 
-def store_for(config: Config, data: ImageData, runtime: Runtime) -> FeatureStore:
+def store_for(config: Config, data: ImageData, runtime: Runtime, known_checksum: str | None = None) -> FeatureStore:
     """Features are computed in fp32, whatever the run's precision, so that they serve every run."""
     preprocessing = [getattr(config.dataset, key) for key in ("image_size", "mean", "std", "square_test_resize")]
-    contents = checksum(data, _folder(config).parent)
+    contents = known_checksum or checksum(data, _folder(config).parent)
     key = _key(config, data.fingerprint, contents, preprocessing, *map(fingerprint_of, data.parts[2:]))
     network = cache(lambda: replace(runtime, precision="fp32").place(seeded_network(config, 0)).eval())
 

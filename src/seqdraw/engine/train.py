@@ -42,7 +42,7 @@ def train(config: Config, locator: Locator) -> tuple[Run, Result]:
 
     may_capture = graph_trial.passes(run, runtime)  # Before this process takes the GPU.
     hardware.prepare(runtime)
-    task = build_task(config, data, run.splits, runtime)
+    task = build_task(config, data, run.splits, runtime, run.checksum)
     trainer = build_trainer(config, task, runtime)
     if may_capture:
         graph_trial.capture_if_possible(trainer)
@@ -70,9 +70,9 @@ def train(config: Config, locator: Locator) -> tuple[Run, Result]:
             recorder.tracker.finish({"status": "stopped"})
 
 
-def build_task(config: Config, data: ImageData, splits: Splits, runtime: Runtime) -> Task:
+def build_task(config: Config, data: ImageData, splits: Splits, runtime: Runtime, checksum: str | None = None) -> Task:
     """The images, the model and the loss, in a task that is ready to train."""
-    images_of = features.store_for(config, data, runtime).features if config.model["frozen"] else data.images
+    images_of = features.store_for(config, data, runtime, checksum).features if config.model["frozen"] else data.images
     task = make_task(config)
     if is_builder(task):
         return builders.build(task, config, data, images_of, runtime)

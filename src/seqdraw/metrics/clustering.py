@@ -20,9 +20,11 @@ def kmeans(points: Tensor, centres: Tensor, iterations: int = 20) -> tuple[Tenso
         if not moved.any():
             break
         unsettled = moved[clusters]
-        if len(rows := unsettled.nonzero()[:, 0]):
+        rows = unsettled.nonzero()[:, 0]
+        if len(rows):
             scores[rows], clusters[rows] = nearest(points[rows], centres)
-        if len(rows := (~unsettled).nonzero()[:, 0]):
+        rows = (~unsettled).nonzero()[:, 0]
+        if len(rows):
             candidates = moved.nonzero()[:, 0]
             rival_scores, rivals = nearest(points[rows], centres[candidates])
             clusters[rows] = torch.where(rival_scores > scores[rows], candidates[rivals], clusters[rows])
@@ -39,7 +41,8 @@ def _means(points: Tensor, clusters: Tensor, scores: Tensor, centres: Tensor) ->
     else:
         sums = torch.zeros_like(centres).index_add_(0, clusters, points)
     means = sums / sizes.clamp_min(1)[:, None]
-    if len(empty := (sizes == 0).nonzero()[:, 0]):
+    empty = (sizes == 0).nonzero()[:, 0]
+    if len(empty):
         means[empty] = points[(points.square().sum(1) / 2 - scores).topk(len(empty)).indices]
     return means
 

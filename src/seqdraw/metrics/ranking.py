@@ -62,7 +62,8 @@ def _places(gallery: Tensor) -> Tensor:
 def _nearest(scores: Tensor, count: int, original: Tensor) -> Tensor:
     values, columns = best_scores(scores, count + 1)
     # A top-k orders equal scores as it likes, so the few rows that have any are sorted in full.
-    if len(tied := (values[:, 1:] == values[:, :-1]).any(1).nonzero()[:, 0]):
+    tied = (values[:, 1:] == values[:, :-1]).any(1).nonzero()[:, 0]
+    if len(tied):
         by_index = original.argsort()
         columns[tied] = by_index[scores[tied][:, by_index].argsort(dim=1, descending=True, stable=True)[:, : count + 1]]
     return columns[:, :count]
@@ -81,6 +82,7 @@ def _first_match(scores: Tensor, band: slice, same_class: Tensor, original: Tens
     signs = scores.sub_(best[:, None]).sign_()
     balance, untied = signs.sum(1), signs.abs_().sum(1)
     nearer = (untied + balance) / 2
-    if len(tied := (untied < len(original)).nonzero()[:, 0]):
+    tied = (untied < len(original)).nonzero()[:, 0]
+    if len(tied):
         nearer[tied] += ((signs[tied] == 0) & (original < original[band][match[tied], None])).sum(1)
     return nearer.where(best > -math.inf, math.inf)

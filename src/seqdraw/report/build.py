@@ -78,9 +78,11 @@ class Report:
         experiment.check_keys(self._settings, [*awaited, *(name for run in self.runs for name in run.metrics)])
         groups, left_out = grouped(experiment, self.runs, self.frame, self.options, elsewhere)
         # A baseline from the other axis makes that the compared one.
-        for axis in table.axes if table.baseline and not experiment.claims else ():
-            if any(table.baseline[0] in map(as_text, axis_values(group, table, axis)) for group in groups):
-                experiment = replace(experiment, table=(table := replace(table, compare=axis)))
+        if table.baseline and not experiment.claims:
+            for axis in table.axes:
+                if any(table.baseline[0] in map(as_text, axis_values(group, table, axis)) for group in groups):
+                    table = replace(table, compare=axis)
+                    experiment = replace(experiment, table=table)
         values = {axis: [one for group in groups for one in axis_values(group, table, axis)] for axis in table.axes}
         if "method" in values and experiment.planned:  # A claim may wait for runs of a method that we ship.
             values["method"] += self._shipped_methods
@@ -157,8 +159,12 @@ def draw_pictures(section: Section) -> list[Picture]:
     from seqdraw.report.plots import drawn, panels_of  # matplotlib is slow to import.
 
     experiment, pictures, with_paper = section.experiment, list[Picture](), True
-    for group in section.groups if (plot := experiment.table.plot) else ():
-        if plot and (panels := panels_of(experiment, group, plot, with_paper)):
+    plot = experiment.table.plot
+    if not plot:
+        return []
+    for group in section.groups:
+        panels = panels_of(experiment, group, plot, with_paper)
+        if panels:
             with_paper = with_paper and not any("paper" in title for title in panels)
             names = [*map(label, plot.methods or axis_values(group, experiment.table, experiment.table.compared))]
             png, pdf = (

@@ -129,7 +129,8 @@ class Experiment:
             *(key for one in self.planned for key in one),
         }
         check_names(self.source, "setting", map(setting_key, filter(None, keys)), known)
-        if not self.shipped and (metrics := set(metrics)):
+        metrics = set(metrics)
+        if metrics and not self.shipped:
             names = [*table.metrics, table.select, *(name for one in comparisons for name in one.metrics)]
             names += [score.metric for score in self.printed]
             check_names(
@@ -139,9 +140,10 @@ class Experiment:
     def check_values(self, values: Mapping[str, list[Any]], compared: Iterable[str]) -> None:
         """What its claims, a CSV beside it and `compared` name must be among the `values` of an axis."""
         named = [name for claim in self.claims for one in claim.compare for name in (*one.method, *one.against)]
+        own_scores = self.printed if Path(self.source).with_suffix(".csv").is_file() else []
         for axis, found in values.items():
             names = [*named, *compared] if axis == self.table.compared else []
-            for score in self.printed if Path(self.source).with_suffix(".csv").is_file() else ():
+            for score in own_scores:
                 settings = {setting_key(key, value): value for key, value in score.settings.items()}
                 if axis not in settings:
                     raise UserError(f"{self.source}: its printed scores have no column {axis}. Add one to the CSV.")

@@ -72,8 +72,8 @@ def grouped(
         settings = run.settings | {"protocol": run.protocol}
         if keys := unmet(settings, table.where, table.unless):
             reasons[run] = [f"it has {key}={as_text(settings[key])}" for key in keys]
-        elif elsewhere and (name := method(settings)) in elsewhere:
-            reasons[run] = [f"{name} belongs to another experiment"]
+        elif elsewhere and method(settings) in elsewhere:
+            reasons[run] = [f"{method(settings)} belongs to another experiment"]
     chosen = [number for number, run in enumerate(runs) if run not in reasons]
     namers = _namers(table, options, [])
     keys = [
@@ -86,13 +86,15 @@ def grouped(
     optional = [key for key in keys if key in (*OPTIONAL_KEYS, _INTERVAL)]
     required = [key for key in keys if key not in optional]
     groups = []
-    for _, alike in frame.loc[chosen].groupby(required, dropna=False, sort=False) if chosen else ():
+    sets = frame.loc[chosen].groupby(required, dropna=False, sort=False) if chosen else []
+    for _, alike in sets:
         for shared, own, members in _variants([runs[number] for number in alike.index], optional):
             shared |= {key: own[0].settings[key] for key in required if key in own[0].settings}
             groups.append(_filled(Group(shared), own, members, experiment, options, reasons))
     groups = _worth_showing(groups, experiment, reasons)
     done = {group.dataset for group in groups if group.size == FULL}
-    for dataset in (datasets := experiment.datasets):
+    datasets = experiment.datasets
+    for dataset in datasets:
         if dataset not in done and "dataset.name" not in table.axes:
             groups.append(_filled(Group({"dataset.name": dataset}), [], [], experiment, options, reasons))
     for group in groups:

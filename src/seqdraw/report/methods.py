@@ -108,11 +108,16 @@ class Namer:
             defaults = self.options.tree({}, shipped=True)["dataset"] if key.startswith("dataset.") else {}
             known = self._commonest | flattened({"dataset": defaults}) | IMPLIED_BY_OLDER_RUNS
             return settings[key] != known.get(key, settings[key])
-        is_added = bool(known := self._defaults(settings, key.partition(".")[0])) and key not in known
+        known = self._defaults(settings, key.partition(".")[0])
+        is_added = bool(known) and key not in known
         return (varies or is_added) and (key, settings[key]) not in IMPLIED_BY_OLDER_RUNS.items()
 
     def _usual(self, settings: Settings, key: str) -> list[Any]:
-        return next((found[key] for group in self.groups if key in (found := self._defaults(settings, group))), [])
+        for group in self.groups:
+            defaults = self._defaults(settings, group)
+            if key in defaults:
+                return defaults[key]
+        return []
 
     def _defaults(self, settings: Settings, group: str) -> dict[str, list[Any]]:
         name = settings.get(f"{group}.name", "")

@@ -25,4 +25,5 @@ def paired_difference(first: Mapping[int, float], second: Mapping[int, float]) -
     if (count := len(differences)) < 2:
         return Difference(count, *differences)
     reach = float(stdtrit(count - 1, 0.975)) * stdev(differences) / math.sqrt(count)
-    return Difference(count, mean := fmean(differences), mean - reach, mean + reach)
+    mean = fmean(differences)
+    return Difference(count, mean, mean - reach, mean + reach)

@@ -113,7 +113,8 @@ def axis_values(group: Group, table: Table, axis: str) -> list[Any]:
 def score_of(run: Run, metric: str, statistic: str) -> float | None:
     if run.status != "finished" or statistic == "last":
         return run.metrics.get(metric)
-    return STATISTICS[statistic].of(curve) if (curve := run.curve(metric)) else None
+    curve = run.curve(metric)
+    return STATISTICS[statistic].of(curve) if curve else None
 
 
 def by_seed(runs: Sequence[Run], metrics: Sequence[str], statistic: str = "last") -> dict[int, float]:
@@ -216,8 +217,10 @@ def _pivot(
             cells[row, column] = Cell(interval=paired_difference(*(by_seed(one, [metric], statistic) for one in pair)))
     for (_, metric), line in rivals.items():
         means = [cell.mean for cell in line if cell.mean is not None]
-        for cell in line if len(means) > 1 and statistic == "last" and not metric.endswith("loss") else ():
-            cell.best = cell.mean == (min if group.lower_is_better(metric) else max)(means)
+        if len(means) > 1 and statistic == "last" and not metric.endswith("loss"):
+            best = min(means) if group.lower_is_better(metric) else max(means)
+            for cell in line:
+                cell.best = cell.mean == best
     row_keys, column_keys = (list(dict.fromkeys(key[side] for key in cells)) for side in (0, 1))
     columns = [_heading_of(sides[1], column) for column in column_keys]
     rows = {_heading_of(sides[0], row): [cells.get((row, one), Cell()) for one in column_keys] for row in row_keys}

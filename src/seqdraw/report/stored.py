@@ -24,18 +24,19 @@ def find_runs(out_dir: Path) -> Iterator[tuple[str, Callable[[], Stored]]]:
         raise UserError(f"{out_dir} is not a folder. Name the out_dir of your runs, such as runs or results.")
     seen, closed = set(), list[OSError]()
     for folder, subfolders, files in os.walk(out_dir, onerror=closed.append, followlinks=True):
-        is_new = (real := os.path.realpath(folder)) not in seen
-        seen.add(real)
-        is_run = bool(_RUN_FILES & set(files))
-        # Folders with a dot hold locks, snapshots and the runs that rerun=true set aside.
-        visible = sorted(name for name in subfolders if name[0] != "." and name != "__MACOSX")
-        subfolders[:] = visible if is_new and not is_run else []
-        place = Path(folder).relative_to(out_dir)
-        if is_new and is_run:
+        real, place = os.path.realpath(folder), Path(folder).relative_to(out_dir)
+        if real in seen:
+            subfolders.clear()
+        elif _RUN_FILES & set(files):
+            subfolders.clear()
             yield place.as_posix() if place.name else Path(real).name, partial(_of_folder, Path(folder))
-        for name in sorted(files) if is_new and not is_run else ():
-            if name.endswith(".jsonl") and name[0] != ".":
-                yield from _packed(Path(folder, name), (place / name).as_posix())
+        else:
+            # Folders with a dot hold locks, snapshots and the runs that rerun=true set aside.
+            subfolders[:] = sorted(name for name in subfolders if name[0] != "." and name != "__MACOSX")
+            for name in sorted(files):
+                if name.endswith(".jsonl") and name[0] != ".":
+                    yield from _packed(Path(folder, name), (place / name).as_posix())
+        seen.add(real)
     yield from ((error.filename, partial(_of_folder, Path(error.filename))) for error in closed)
 
 
@@ -44,7 +45,8 @@ def pack(runs: list[Stored], file: Path, speeds: bool = True) -> int:
     if file.suffix != ".jsonl":
         raise UserError(f"The report would not find {file}. Give --pack a name that ends in .jsonl.")
     try:
-        merged = {(run := read())["name"]: run for _, read in (_packed(file, "") if file.exists() else ())}
+        present = [read() for _, read in _packed(file, "")] if file.exists() else []
+        merged = {run["name"]: run for run in present}
     except (ValueError, KeyError, TypeError):
         raise UserError(f"{file} holds more than packed runs. Mend it, or give --pack another file.") from None
     for run in runs:
@@ -66,7 +68,8 @@ def _of_folder(folder: Path) -> Stored:
             text = read_text(folder / name)
         except OSError as error:
             raise ValueError(f"cannot read {name} ({error.strerror})") from None
-        return [_parsed(piece, name) for piece in (text.split("\n") if name[-1] == "l" else [text]) if piece.strip()]
+        pieces = text.split("\n") if name.endswith(".jsonl") else [text]
+        return [_parsed(piece, name) for piece in pieces if piece.strip()]
 
     run, result = read("run.json")[0], None
     if (folder / "result.json").exists():

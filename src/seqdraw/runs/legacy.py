@@ -191,7 +191,8 @@ def earlier_data(config: Config, read: Callable[[Config], ImageData]) -> Iterato
     last_resort = {"split_column": "none"} if reader == "read_table" else {"test": "val"}
     is_open = all(dataset.arguments.get(key) is None for key in last_resort)
     latest = None
-    for arguments in [lenient, lenient | last_resort] if is_open else [lenient]:
+    attempts = [lenient, lenient | last_resort] if is_open else [lenient]
+    for arguments in attempts:
         with suppress(UserError):
             data = read(replace(config, dataset=replace(dataset, arguments=dataset.arguments | arguments)))
             latest = latest or data
@@ -225,8 +226,10 @@ def _parting_copies(data: ImageData) -> Iterator[ImageData]:
 def _as_first_released(config: Config, today: ImageData | None) -> Iterator[ImageData]:
     """9302e3d knew fewer names for splits, sorted class names as text, and tested on a seeded fifth of each class."""
     root = top_folder(Path(config.data_dir).expanduser(), Path(config.cache_dir).expanduser())
-    while len(inside := subfolders(root)) == 1 and subfolders(inside[0]) and not inside[0].is_symlink():
+    inside = subfolders(root)
+    while len(inside) == 1 and subfolders(inside[0]) and not inside[0].is_symlink():
         root = inside[0]
+        inside = subfolders(root)
     parts = {folder.name.lower(): folder for folder in subfolders(root)}
     train = parts.get("train", root)
     tests = [parts[name] for name in ("test", "val", "valid", "validation") if name in parts and "train" in parts][:1]

@@ -48,7 +48,7 @@ class StoredRun:
 
     @property
     def is_frozen(self) -> bool:
-        return (self.folder.path / BACKBONE_FILE).exists()
+        return bool(self._config.model["frozen"])
 
     def config(self, *groups: str) -> Config:
         """For this machine. In `groups`, which the caller will build, it may name only classes that are at hand."""
@@ -64,9 +64,13 @@ class StoredRun:
 
     def _known_targets(self, group: str) -> set[str]:
         """Those in the group's options, and in the files of any group that set keys of others."""
-        files = [file for folder in (config_dir(), self._own_configs) if folder for file in folder.rglob("*.yaml")]
-        texts = [text for file in files if "_global_" in (text := read_text(file)) or file.parent.name == group]
+        texts = [text for file, text in self._config_files.items() if "_global_" in text or file.parent.name == group]
         return {target for text in texts for target in re.findall(r"_target_:\s*['\"]?([\w.]+)", text)}
+
+    @cached_property
+    def _config_files(self) -> dict[Path, str]:
+        folders = [folder for folder in (config_dir(), self._own_configs) if folder]
+        return {file: read_text(file) for folder in folders for file in folder.rglob("*.yaml")}
 
     @cached_property
     def _config(self) -> Config:

@@ -57,7 +57,8 @@ class Session:
                 future.set_exception(error)
 
     def submit(self, action: Callable[[], Any]) -> Future[Any]:
-        self._calls.put((action, future := Future[Any]()))
+        future = Future[Any]()
+        self._calls.put((action, future))
         return future
 
     def wait_for(self, action: Callable[[], Any], seconds: float) -> Any:

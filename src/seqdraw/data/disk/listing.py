@@ -53,9 +53,11 @@ def _refuse_unlistable(error: OSError) -> NoReturn:
 
 def _walk(folder: Path, refuse: bool = True) -> Iterator[tuple[str, list[str]]]:
     """Each folder at any depth, through links, and the names of its files."""
+    if not folder.is_dir():
+        return
     visited = set()
     onerror = _refuse_unlistable if refuse else None
-    for parent, children, names in os.walk(folder, onerror=onerror, followlinks=True) if folder.is_dir() else ():
+    for parent, children, names in os.walk(folder, onerror=onerror, followlinks=True):
         visited.add(os.path.realpath(parent))
         children[:] = sorted(
             child

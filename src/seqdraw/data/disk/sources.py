@@ -42,8 +42,9 @@ def locate(
         return any(hint in path.name.lower() for hint in hints) and not is_clutter(path.name)
 
     def walk(folder: Path, depth: int, wanted: Callable[[Path], bool]) -> Iterator[Path]:
-        for child in filter(wanted, subfolders(folder) if depth else ()):
-            yield from walk(child, depth - 1, wanted)
+        if depth:
+            for child in filter(wanted, subfolders(folder)):
+                yield from walk(child, depth - 1, wanted)
         yield folder
 
     def plausible(path: Path) -> bool:
@@ -54,7 +55,8 @@ def locate(
     def nearest(top: Path, wanted: Callable[[Path], bool]) -> Path | None:
         for level in _levels(top, cache_dir):
             found = [folder for folder in level if wanted(folder) and holds(folder)]
-            if len(found := list(filter(hinted, found)) or found) > 1:
+            found = list(filter(hinted, found)) or found
+            if len(found) > 1:
                 raise UserError(f"The data set could be {some(found)}. Set data_dir to one of them.")
             if found:
                 return found[0]

@@ -118,7 +118,8 @@ def _model_folders(root: Path) -> list[tuple[Path, str]]:
         for folder in subfolders(root / parent):
             # The slash in "Ram C/V Cargo Van Minivan 2012" makes two folders in some copies.
             split_name = re.fullmatch(r"ram.c", folder.name, re.IGNORECASE)
-            for model in subfolders(folder) if split_name else [folder]:
+            models = subfolders(folder) if split_name else [folder]
+            for model in models:
                 found.append((model, model.relative_to(root / parent).as_posix().replace("_", " ")))
     return found if any(re.search(r"\D(19|20)\d\d$", name) for _, name in found) else []
 

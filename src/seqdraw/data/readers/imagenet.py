@@ -148,7 +148,8 @@ def _packed_classes(source: Path, cache_dir: Path) -> list[_PackedClass]:
     with archives.reading(source), tarfile.open(source) as tar:
         files = {PurePosixPath(member.name).name: member for member in archives.tar_members(tar) if member.isfile()}
     files = {name: member for name, member in files.items() if not is_clutter(name)}
-    if not files or (others := [name for name in files if not _CLASS_TAR.fullmatch(name)]):
+    others = [name for name in files if not _CLASS_TAR.fullmatch(name)]
+    if others or not files:
         raise UserError(
             f"{source} should hold a <wnid>.tar for each class, but has {some(others) if files else 'nothing'}. "
             "Get the official archive, or unpack this one to train/<wnid>/."
@@ -202,7 +203,8 @@ def _label_files(roots: list[Path], cache_dir: Path) -> list[Path]:
     for place in places:
         for devkit in sorted(place.glob("*devkit*")):
             packed = archives.is_archive(devkit) and archives.contains(devkit, [_TRUTH])
-            for truth in (archives.unpacked(devkit, cache_dir) if packed else devkit).glob(f"**/{_TRUTH}"):
+            folder = archives.unpacked(devkit, cache_dir) if packed else devkit
+            for truth in folder.glob(f"**/{_TRUTH}"):
                 if (truth.parent / "meta.mat").is_file():
                     return [truth, truth.parent / "meta.mat"]
     raise UserError(
@@ -252,6 +254,7 @@ def _ground_truth(truth: Path, meta: Path, stems: set[str]) -> dict[str, tuple[s
 
 def _solution_row(row: list[str]) -> tuple[str, str]:
     image, prediction = row[1::-1] if _WORDNET_ID.match(row[0]) else row[:2]
-    if not (image and _WORDNET_ID.fullmatch(wordnet_id := prediction.split()[0])):
+    wordnet_id = prediction.split()[0]
+    if not (image and _WORDNET_ID.fullmatch(wordnet_id)):
         raise ValueError
     return image, wordnet_id

@@ -56,8 +56,14 @@ def _scored(tree: Tree, folder: Path, classes: frozenset[str]) -> list[Labelled]
 
 def top_folder(data_dir: Path, cache_dir: Path) -> Path:
     """Steps into an archive, if that is all there is."""
-    files = [data_dir] if data_dir.is_file() else [] if subfolders(data_dir) else sorted(data_dir.glob("*"))
-    if len(archives := list(filter(is_archive, files))) > 1:
+    if data_dir.is_file():
+        files = [data_dir]
+    elif subfolders(data_dir):
+        return data_dir
+    else:
+        files = sorted(data_dir.glob("*"))
+    archives = list(filter(is_archive, files))
+    if len(archives) > 1:
         raise UserError(
             f"{data_dir} has several archives: {some(archives)}. Set data_dir to one, or unpack them there."
         )

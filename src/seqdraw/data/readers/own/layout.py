@@ -42,7 +42,10 @@ class Tree:
         """Steps into folders that only wrap one other, but not into one of the `classes`."""
         for _ in range(_MOST_WRAPPERS):
             inside = self.children(folder)
-            if len(inside) != 1 or inside.keys() & classes or not self.children(only := next(iter(inside.values()))):
+            if len(inside) != 1 or inside.keys() & classes:
+                break
+            (only,) = inside.values()
+            if not self.children(only):
                 break
             folder = only
         return folder
@@ -126,7 +129,8 @@ def _training_folder(tree: Tree, parent: Path, taken: list[Path]) -> Path | None
     """One with such a name that holds class folders. A class may be called `train` too."""
     named = [folder for name, folder in tree.children(parent).items() if split_role(name) == "train"]
     found = [folder for folder in named if tree.groups(folder) and folder not in taken]
-    if len(found := [folder for folder in found if folder.name.lower() == "train"] or found) > 1:
+    found = [folder for folder in found if folder.name.lower() == "train"] or found
+    if len(found) > 1:
         raise UserError(
             f"{parent} has several folders that could train: {some([folder.name for folder in found])}. "
             f"Choose, as with dataset.train={tree.typed(found[0])}."

@@ -59,7 +59,8 @@ class Finder:
         if folder not in self._by_outline:
             outlines = self._by_outline[folder] = defaultdict[str, list[str]](list)
             for name in self._names(folder):
-                outlines[outline := composed(name).casefold()].append(name)
+                outline = composed(name).casefold()
+                outlines[outline].append(name)
                 if is_image(name):
                     outlines[outline.rpartition(".")[0]].append(name)
         return self._by_outline[folder]

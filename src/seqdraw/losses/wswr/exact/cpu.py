@@ -20,6 +20,7 @@ from seqdraw.losses.wswr.exact.cpu_steps import (
     count_suffixes,
     find_largest,
     light_gradient,
+    most_heavy,
     single_nodes,
     split_clocks,
     sum_powers,
@@ -62,7 +63,7 @@ def _rows(
     stop: int,
 ) -> None:
     classes = logits.shape[1]
-    capacity = k + int(min(1 / threshold + 1, classes))
+    capacity = most_heavy(k, threshold, classes)
     row, prefix = aligned(-(-classes // LANES)), aligned(k)
     silences, suffixes = aligned(capacity), aligned((capacity + 1) * k)
     largest, heavy_classes = np.empty(k, np.float32), np.empty(capacity, np.intp)

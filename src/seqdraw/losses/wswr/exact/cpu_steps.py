@@ -36,6 +36,12 @@ def single_nodes(k: int) -> tuple[Array, ...]:
 
 
 @step
+def most_heavy(k: int, threshold: float, classes: int) -> int:
+    """Room for a row's heavy classes: its k largest, and the others whose share can pass the threshold."""
+    return k + int(min(1 / threshold + 1, classes))
+
+
+@step
 def find_largest(row: Array, values: Array, classes: Array) -> bool:
     """Fill `values` with the row's largest entries, descending. False if the row has NaN or +inf."""
     last = len(values) - 1

@@ -18,6 +18,7 @@ from seqdraw.losses.wswr.exact.cpu_steps import (
     count_light,
     count_suffixes,
     find_largest,
+    most_heavy,
     single_nodes,
     split_clocks,
     step,
@@ -87,7 +88,7 @@ def _integrate(
     stop: int,
 ) -> None:
     classes = logits.shape[1]
-    capacity = k + int(min(1 / threshold + 1, classes))
+    capacity = most_heavy(k, threshold, classes)
     row, prefix = aligned(-(-classes // LANES)), aligned(k)
     silences, suffixes = aligned(capacity), aligned((capacity + 1) * k)
     largest, heavy_classes = np.empty(k, np.float32), np.empty(capacity, np.intp)
@@ -227,7 +228,7 @@ def _differentiate(
     stop: int,
 ) -> None:
     classes = logits.shape[1]
-    capacity = k + int(min(1 / threshold + 1, classes))
+    capacity = most_heavy(k, threshold, classes)
     row, row_marks, prefixes = aligned(-(-classes // LANES)), aligned(-(-classes // LANES)), aligned(2 * k)
     silences, plain, marked = aligned(capacity), aligned((capacity + 1) * k), aligned((capacity + 1) * k)
     largest, heavy_classes = np.empty(k, np.float32), np.empty(capacity, np.intp)
