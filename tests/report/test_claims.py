@@ -1,7 +1,7 @@
 import pytest
 from scipy.stats import ttest_rel
 
-from tests.report.made_up import make_run, make_seeds
+from tests.report.made_up import cell, make_run, make_seeds, pivots
 
 YES, NO, OPEN = "supported", "contradicted", "not enough evidence"
 AGREES, DISAGREES = "agrees at this size", "disagrees at this size"
@@ -78,6 +78,15 @@ def test_the_gravity_well_is_a_dip_near_epoch_15_that_the_default_lacks(tmp_path
             history = [{"epoch": at} | dict.fromkeys(metrics, 50 - own * (at == epoch)) for at in range(41)]
             make_run(tmp_path, f"dataset=cub sampler.init={init}", {"recall@1": 50}, history=history, seed=seed)
     assert verdicts(report, "gravity well") == [("full size", verdict)]
+
+
+def test_a_run_scored_only_at_its_ends_does_not_dilute_the_dip(tmp_path, report):
+    for seed, curve in enumerate([{0: 50, 15: 44, 40: 60}, {0: 50, 40: 60}]):
+        history = [{"epoch": epoch, "recall@1": score} for epoch, score in curve.items()]
+        make_run(tmp_path, "dataset=cub sampler.init=normal_high", {"recall@1": 60}, history=history, seed=seed)
+    (dips,) = (one for one in pivots(report(), "asr_table2") if "deepest dip" in one.caption)
+    found = cell(dips, "normal_high", "R@1")
+    assert found.values == (6,) and found.left_out["with no curve"] == 1
 
 
 def test_smaller_protocols_stand_side_by_side_each_with_its_interval(tmp_path, report):

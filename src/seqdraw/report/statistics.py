@@ -26,6 +26,11 @@ def deepest_dip(curve: Curve, start: float = 0, end: float = math.inf) -> Dip:
     return max([Dip(0.0, None), *dips], key=lambda dip: dip.depth)
 
 
+def dip_depth(curve: Curve) -> float | None:
+    """A dip needs a point on either side, so a curve read only at its ends says nothing."""
+    return deepest_dip(curve).depth if len(curve) > 2 else None
+
+
 def early_dip(curve: Curve) -> float | None:
     """In the second quarter of the run, which holds epoch 15 of 40. A curve never read there says nothing."""
     start, end = max(curve) / 4, max(curve) / 2
@@ -44,7 +49,7 @@ class Statistic(NamedTuple):
 
 
 STATISTICS = {
-    "dip": Statistic(lambda curve: deepest_dip(curve).depth, "Depth of each curve's deepest dip, in points"),
+    "dip": Statistic(dip_depth, "Depth of each curve's deepest dip, in points"),
     "dip_epoch": Statistic(lambda curve: deepest_dip(curve).epoch, "Epoch of that dip", "with no dip"),
     "early_dip": Statistic(early_dip, "Depth of the deepest dip in the second quarter of the run, in points"),
     "peak_epoch": Statistic(peak_epoch, "The epoch at which each peaks"),
