@@ -1,6 +1,7 @@
 import pytest
 from scipy.stats import ttest_rel
 
+from seqdraw.report.statistics import early_dip
 from tests.report.made_up import cell, make_run, make_seeds, pivots
 
 YES, NO, OPEN = "supported", "contradicted", "not enough evidence"
@@ -87,6 +88,16 @@ def test_a_run_scored_only_at_its_ends_does_not_dilute_the_dip(tmp_path, report)
     (dips,) = (one for one in pivots(report(), "asr_table2") if "deepest dip" in one.caption)
     found = cell(dips, "normal_high", "R@1")
     assert found.values == (6,) and found.left_out["with no curve"] == 1
+
+
+def test_a_curve_with_no_dip_is_told_from_a_run_with_no_curve(tmp_path, report):
+    for seed, curve in enumerate([{0: 50, 15: 44, 40: 60}, {0: 50, 15: 55, 40: 60}, {15: 50, 40: 60}]):
+        history = [{"epoch": epoch, "recall@1": score} for epoch, score in curve.items()]
+        make_run(tmp_path, "dataset=cub sampler.init=normal_high", {"recall@1": 60}, history=history, seed=seed)
+    cells = {one.caption: cell(one, "normal_high", "R@1") for one in pivots(report(), "asr_table2")}
+    epochs = cells["Epoch of that dip"]
+    assert epochs.values == (15,) and epochs.left_out == {"with no dip": 1, "with no curve": 1}
+    assert early_dip({15: 50, 40: 60}) is None
 
 
 def test_smaller_protocols_stand_side_by_side_each_with_its_interval(tmp_path, report):

@@ -117,6 +117,10 @@ def score_of(run: Run, metric: str, statistic: str) -> float | None:
     return STATISTICS[statistic].of(curve) if curve else None
 
 
+def _why_lacking(run: Run, metric: str, statistic: str) -> str:
+    return "not measured" if statistic == "last" else STATISTICS[statistic].why_lacking(run.curve(metric))
+
+
 def by_seed(runs: Sequence[Run], metrics: Sequence[str], statistic: str = "last") -> dict[int, float]:
     """The mean of `metrics`. A diverged run scores 0: leaving it out would favour the method that diverged.
 
@@ -141,9 +145,9 @@ def cell_at(experiment: Experiment, group: Group, position: Position, metric: st
         ratios = tuple(value / fmean(base.values) for value in own.values if base.values)
         return replace(own, values=ratios, left_out=own.left_out | unmatched, paper=paper, digits=2)
     values = {run: score_of(run, metric, statistic) for run in runs}
-    lacking = "not measured" if statistic == "last" else STATISTICS[statistic].lacking
+    lacking = {run: _why_lacking(run, metric, statistic) for run in runs}
     if metric == SPEED:
-        lacking = "not timed" if set(values.values()) == {None} else "on other hardware"
+        lacking = dict.fromkeys(runs, "not timed" if set(values.values()) == {None} else "on other hardware")
         values = dict.fromkeys(runs) | {run: values[run] for run in runs if run.hardware == _timed_on(group)}
     counted = {run: value for run, value in values.items() if value is not None}
     settings = group.shared | dict(zip(table.axes, position, strict=True))
@@ -151,7 +155,7 @@ def cell_at(experiment: Experiment, group: Group, position: Position, metric: st
     printed = [one for one in experiment.printed if one.metric == metric and statistic == table.statistics[0]]
     return Cell(
         tuple(counted.values()),
-        dict(Counter(lacking if run.status == "finished" else run.status for run in runs if run not in counted)),
+        dict(Counter(lacking[run] if run.status == "finished" else run.status for run in runs if run not in counted)),
         next((one for one in printed if not unmet(settings, one.settings)), None),
         scored=group.size == FULL and metric not in ("train_loss", SPEED),
         mixed=len({condition for run in counted for condition in run.conditions}) > 1,

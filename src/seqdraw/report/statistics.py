@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 Curve = Mapping[float, float]
+NO_CURVE = "with no curve"
 
 
 class Dip(NamedTuple):
@@ -26,15 +27,20 @@ def deepest_dip(curve: Curve, start: float = 0, end: float = math.inf) -> Dip:
     return max([Dip(0.0, None), *dips], key=lambda dip: dip.depth)
 
 
-def dip_depth(curve: Curve) -> float | None:
+def can_dip(curve: Curve) -> bool:
     """A dip needs a point on either side, so a curve read only at its ends says nothing."""
-    return deepest_dip(curve).depth if len(curve) > 2 else None
+    return len(curve) > 2
+
+
+def dip_depth(curve: Curve) -> float | None:
+    return deepest_dip(curve).depth if can_dip(curve) else None
 
 
 def early_dip(curve: Curve) -> float | None:
     """In the second quarter of the run, which holds epoch 15 of 40. A curve never read there says nothing."""
     start, end = max(curve) / 4, max(curve) / 2
-    return deepest_dip(curve, start, end).depth if any(start <= epoch <= end for epoch in curve) else None
+    was_read = can_dip(curve) and any(start <= epoch <= end for epoch in curve)
+    return deepest_dip(curve, start, end).depth if was_read else None
 
 
 def peak_epoch(curve: Curve) -> float:
@@ -45,7 +51,10 @@ def peak_epoch(curve: Curve) -> float:
 class Statistic(NamedTuple):
     of: Callable[[Curve], float | None]
     caption: str
-    lacking: str = "with no curve"
+    lacking: str = NO_CURVE
+
+    def why_lacking(self, curve: Curve) -> str:
+        return self.lacking if can_dip(curve) else NO_CURVE
 
 
 STATISTICS = {
