@@ -10,7 +10,9 @@ from omegaconf import OmegaConf
 
 from scripts.refresh_docs import BLOCK, refresh
 from seqdraw.errors import UserError
+from seqdraw.papers.printed import printed_scores
 from seqdraw.papers.recipes import locked_method
+from seqdraw.report.agreement import spearman
 from seqdraw.report.build import Report, draw_pictures
 from seqdraw.report.groups import trial_of
 from seqdraw.report.methods import scalar
@@ -65,6 +67,25 @@ def test_a_tuned_loss_ships_with_its_best_trial(built, loss):
     assert len(trials) == 16
     best = dict(max(trials, key=lambda own: fmean(trials[own])))
     assert best == {key: scalar(built.options.settings_of("loss", loss)[key]) for key in best}
+
+
+def test_the_laptop_protocol_is_the_set_up_that_agrees_best_with_the_paper(built):
+    keys = ("model.head_width", "trainer.epochs", "optimizer.weight_decay")
+    printed = {
+        (one.settings["noise.rate"], one.settings["method"], one.metric): one.value
+        for one in printed_scores(ROOT / "configs/experiment/wswr_table1.yaml")
+    }
+    pairs = defaultdict(lambda: defaultdict(list))  # by set-up, then by noise and metric
+    for run in built.runs:
+        if run.protocol == "laptop" and run.settings["seed"] == 100:
+            set_up, rate = tuple(run.settings[key] for key in keys), run.settings["noise.rate"]
+            for metric in ("top1", "top5"):
+                papers = printed[rate, run.settings["loss.name"], metric]
+                pairs[set_up][rate, metric].append((run.metrics[f"val_{metric}"], papers))
+    means = {set_up: fmean(map(spearman, rankings.values())) for set_up, rankings in pairs.items()}
+    shipped = OmegaConf.load(ROOT / "configs/dataset/cifar100.yaml").protocols.laptop.classification
+    assert max(means, key=means.get) == tuple(shipped[key] for key in keys)
+    assert sorted(means.values()) == pytest.approx([0.4, 0.55, 0.6, 0.8]), "as docs/results.md says"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
