@@ -67,6 +67,11 @@ def unnamed_values(named: Mapping[str, Any]) -> dict[str, Any]:
     return UNNAMED_VALUES | legacy.implied_by_class(named)
 
 
+def defaults_of(named: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the default of each setting, for the classes that these settings name."""
+    return unnamed_values(named)
+
+
 def spelled_out(config: Config) -> Config:
     """With the usual value of each key that its files leave out."""
     return legacy.upgraded(config)
