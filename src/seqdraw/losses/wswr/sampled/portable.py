@@ -1,5 +1,6 @@
 """The paper's two environments in batched PyTorch operations, for any device.
 
+The gradient is worked out by hand. `wswr/as_printed.py` has the same estimate in the paper's own terms.
 Per-step tensors have shape (steps, batch, m). State t is the urn after t draws, for t from 0 to k - 1.
 """
 
