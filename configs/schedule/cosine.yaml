@@ -1,4 +1,4 @@
-# Loshchilov and Hutter, 2017. In epochs of a run of this length, stretched to trainer.epochs.
+# Loshchilov and Hutter, 2017. In epochs of a run of this length, scaled to trainer.epochs.
 _target_: seqdraw.schedules.cosine
 name: cosine
 length: 100

@@ -1,4 +1,4 @@
-# Feng et al., Section 5.2. In epochs of a run of this length, stretched to trainer.epochs.
+# Feng et al., Section 5.2. In epochs of a run of this length, scaled to trainer.epochs.
 _target_: seqdraw.schedules.stepped
 name: step
 length: ${oc.select:tuned.step.length,200}

@@ -22,7 +22,7 @@ NO_GPU = [
 LONG = [*TINY, "loss=wswr", "loss._target_=tests.cluster.dawdling.DawdlingLoss", "trainer.epochs=20"]
 
 
-def stretches(folder):
+def segments(folder):
     return result_of(folder)["provenance"]["stretches"]
 
 
@@ -54,7 +54,7 @@ def test_four_jobs_finish_from_a_snapshot_while_the_checkout_is_edited(tmp_path)
 
 def test_a_two_task_job_trains_one_run(tmp_path):
     sweep(tmp_path, *TINY, "hydra/launcher=slurm_a100", "hydra.launcher.tasks_per_node=2")
-    assert [stretch["devices"] for stretch in stretches(only_run(tmp_path))] == [2]
+    assert [segment["devices"] for segment in segments(only_run(tmp_path))] == [2]
 
 
 def test_jobs_that_reach_their_time_limit_are_requeued_and_end_like_an_unbroken_run(tmp_path, monkeypatch):
@@ -66,7 +66,7 @@ def test_jobs_that_reach_their_time_limit_are_requeued_and_end_like_an_unbroken_
     wait_for(lambda: list(tmp_path.glob("template/*/result.json")), 900)
     train(tmp_path / "whole", *LONG)
     for name in ("template", "preset"):
-        assert len(stretches(only_run(tmp_path / name))) > 1
+        assert len(segments(only_run(tmp_path / name))) > 1
         assert_same_ending(only_run(tmp_path / name), only_run(tmp_path / "whole"))
 
 
@@ -77,7 +77,7 @@ def test_the_multinode_template_requeues_on_the_signal(tmp_path):
     subprocess.run(["scancel", "--signal=USR2", job], check=True)
     hurry(job)
     wait_for(lambda: list(tmp_path.glob("*/result.json")), 600)
-    assert [stretch["devices"] for stretch in stretches(only_run(tmp_path))] == [2, 2]
+    assert [segment["devices"] for segment in segments(only_run(tmp_path))] == [2, 2]
 
 
 def job_of(out_dir):
@@ -105,7 +105,7 @@ def test_a_packed_job_survives_a_requeue_with_the_same_bits(tmp_path, monkeypatc
     assert process.returncode == 0 and output.count(f"Job {job} was requeued") == 1, output
     assert train(tmp_path / "whole", *runs) == 0
     pairs = list(zip(run_folders(tmp_path / "packed"), run_folders(tmp_path / "whole"), strict=True))
-    assert [len(stretches(requeued)) for requeued, _ in pairs] == [2, 2]
+    assert [len(segments(requeued)) for requeued, _ in pairs] == [2, 2]
     for requeued, whole in pairs:
         assert_same_ending(requeued, whole)
 
@@ -144,4 +144,4 @@ def test_a_command_typed_in_the_shell_of_srun_trains_alone(tmp_path):
     os.write(ours, f"{typed} >{tmp_path}/log 2>&1; exit\n".encode())
     command = ["srun", "--ntasks=2", "--time=5", "--pty", "bash", "--norc"]
     subprocess.run(command, cwd=ROOT, stdin=theirs, stdout=theirs, stderr=theirs, timeout=300, check=True)
-    assert [stretch["devices"] for stretch in stretches(only_run(tmp_path))] == [1]
+    assert [segment["devices"] for segment in segments(only_run(tmp_path))] == [1]
