@@ -15,7 +15,6 @@ table:
   unless:
     - {dataset: [cars, sop]}
     - {trainer.epochs: 150}
-    - {seed: [100, 101, 102, 103, 104]} # asr_tuning's
   rows: sampler.init
   metrics: [recall@1, recall@2, recall@4, recall@8, nmi, f1, train_loss]
   statistics: [last, dip, dip_epoch]

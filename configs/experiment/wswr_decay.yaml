@@ -1,5 +1,4 @@
-# Ours: is weight decay why protocol=features and protocol=laptop rank the losses differently?
-# The lowest value acts about as much over a run as that of protocol=features, and 1.5e-3 is protocol=laptop's own.
+# Ours: does the ranking of the losses depend on the weight decay that they share? 1.5e-3 is protocol=laptop's own.
 grids:
   - dataset: cifar100
     protocol: laptop

@@ -17,7 +17,7 @@ def scorings(config):
         ("wswr_table1", "loss=ce noise=0.5", 10),
         ("wswr_table1", "loss=ce noise=0.5 trainer.eval_every=1", 200),
         ("wswr_table1", "loss=ce noise=0.5 dataset.val_fraction=0.1 trainer.patience=5", 200),
-        ("wswr_table1", "loss=ce noise=0.5 protocol=reduced", 5),
+        ("wswr_table1", "loss=ce noise=0.5 protocol=laptop", 1),
         ("wswr_table4", "loss=ce dataset=imagenet dataset.fraction=0.05", 10),
         ("asr_table3", "dataset=sop loss=triplet sampler=asr_ppo", 10),
         ("asr_table3", "dataset=cub loss=triplet sampler=asr_ppo", 40),

@@ -30,12 +30,12 @@ def test_every_level_needs_every_comparison(tmp_path, report, at_one_level, verd
     ("lead", "verdict"),
     [([-0.3, -0.31, -0.29], AGREES), ([-0.7, -0.71, -0.69], DISAGREES), ([-0.3, 0, -0.6], OPEN), ([9], OPEN)],
 )
-def test_at_least_as_good_has_a_margin_and_reduced_runs_decide_nothing_at_full_size(tmp_path, report, lead, verdict):
-    make_seeds(tmp_path, "protocol=reduced loss=wswr", BASE)
+def test_at_least_as_good_has_a_margin_and_smaller_runs_decide_nothing_at_full_size(tmp_path, report, lead, verdict):
+    make_seeds(tmp_path, "protocol=laptop loss=wswr", BASE)
     make_seeds(
-        tmp_path, "protocol=reduced loss=wswr_exact", [base + more for base, more in zip(BASE, lead, strict=False)]
+        tmp_path, "protocol=laptop loss=wswr_exact", [base + more for base, more in zip(BASE, lead, strict=False)]
     )
-    assert verdicts(report, "exact loss") == [("full size", OPEN), ("reduced", verdict)]
+    assert verdicts(report, "exact loss") == [("full size", OPEN), ("laptop", verdict)]
 
 
 @pytest.mark.parametrize(("scores", "verdict"), [(AHEAD, YES), (BEHIND, NO)])
@@ -101,18 +101,18 @@ def test_a_curve_with_no_dip_is_told_from_a_run_with_no_curve(tmp_path, report):
 
 
 def test_smaller_protocols_stand_side_by_side_each_with_its_interval(tmp_path, report):
-    for protocol, own in (("reduced", BEHIND), ("features", AHEAD)):
+    for protocol, own in (("custom", BEHIND), ("laptop", AHEAD)):
         for m, scores in ((1, BASE), (1000, own)):
-            changes = {"protocol": protocol, "model__frozen": protocol == "features", "loss__m": m}
-            make_seeds(tmp_path, "protocol=reduced loss=wswr noise=0.5", scores, **changes)
-    assert verdicts(report, "trajectories") == [("full size", OPEN), ("features", AGREES), ("reduced", DISAGREES)]
+            changes = {"protocol": protocol, "model__frozen": protocol == "laptop", "loss__m": m}
+            make_seeds(tmp_path, "protocol=laptop loss=wswr noise=0.5", scores, **changes)
+    assert verdicts(report, "trajectories") == [("full size", OPEN), ("laptop", AGREES), ("custom", DISAGREES)]
     low, high = ttest_rel(AHEAD, BASE).confidence_interval()
     (found,) = (one.weakest for one in report().verdicts if one.words == AGREES)
     assert found == f"top-1, wswr (m=1000) minus wswr (m=1): +2.00 [{low:+.2f}, {high:+.2f}] (n=3)"
 
 
 def test_a_part_of_the_comparisons_agrees_only_where_run(tmp_path, report):
-    for overrides in ("", "protocol=reduced"):
+    for overrides in ("", "protocol=laptop"):
         make_seeds(tmp_path, f"{overrides} loss=wswr", AHEAD)
         make_seeds(tmp_path, f"{overrides} loss=ce", BASE)
-    assert verdicts(report, "best top-5") == [("full size", OPEN), ("reduced", "agrees where run")]
+    assert verdicts(report, "best top-5") == [("full size", OPEN), ("laptop", "agrees where run")]

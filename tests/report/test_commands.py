@@ -34,7 +34,7 @@ def runs_of(command):
     ),
 )
 def test_the_command_fills_what_is_missing(tmp_path, name):
-    make_seeds(tmp_path, "protocol=reduced loss=ce", [1], noise__rate=1, loss__k=50)
+    make_seeds(tmp_path, "protocol=laptop loss=ce", [1], noise__rate=1, loss__k=50)
     before = remainder(tmp_path, name)
     *others, last = configs = runs_of(before.command)
     assert before.missing == before.planned == len(configs)

@@ -9,17 +9,14 @@ import pytest
 from omegaconf import OmegaConf
 
 from scripts.refresh_docs import BLOCK, refresh
-from seqdraw.config.schema import flattened
 from seqdraw.errors import UserError
 from seqdraw.papers.printed import printed_scores
-from seqdraw.papers.recipes import locked_method
 from seqdraw.report.agreement import spearman
 from seqdraw.report.build import Report, draw_pictures
 from seqdraw.report.groups import trial_of
-from seqdraw.report.methods import scalar
 from seqdraw.report.paired import paired_difference
-from tests.report.made_up import make_seeds, pivots
-from tests.running import ROOT, planned
+from tests.report.made_up import make_seeds
+from tests.running import ROOT
 
 pytestmark = pytest.mark.integration
 
@@ -30,43 +27,6 @@ def test_they_all_open(built):
     lines = sum(len(path.read_text(encoding="utf-8").splitlines()) for path in ROOT.glob("results/*.jsonl"))
     assert len({run.name for run in built.runs}) == lines >= 123 and not built.skipped
     assert draw_pictures(next(one for one in built.sections if one.experiment.name == "wswr_table1"))
-
-
-def test_the_runs_of_replayed_ppo_are_shown_as_that_variant(built):
-    (pivot,) = (
-        one
-        for one in pivots(built, "asr_table3")
-        if one.group.family == ("cub", "reduced") and "asr_ppo + margin (ppo=replay)" in one.rows
-    )
-    assert pivot.rows["asr_ppo + triplet (ppo=replay)"][0].text() == "54.5 ± 0.9 (n=3)"
-    details = [one.group.details for one in pivots(built, "asr_table2") if one.group.family == ("cub", "reduced")]
-    assert details and all("image_size=64" in text and "replay" not in text for text in details), "the lagged runs'"
-    assert pivot.rows["asr_frozen + triplet [ours]"][0].text() == "54.4 ± 2.0 (n=3)"
-
-
-@pytest.mark.slow
-def test_the_shipped_mixture_is_the_best_on_validation(built):
-    mixtures = [run for run in built.runs if run.settings["loss.name"] == "wswr_exact" and run.protocol == "reduced"]
-    compared = [run for run in mixtures if run.settings["dataset.val_fraction"] and run.settings["loss.p_k"]]
-    best = max(compared, key=lambda run: run.metrics["val_top1"] + run.metrics["val_top5"])
-    shipped = OmegaConf.load(ROOT / "configs/loss/wswr_mixed.yaml")
-    (locked,) = locked_method("loss", "wswr_mixed", None)["loss.p_k"]
-    assert len(compared) >= 3 and best.settings["loss.p_k"] == shipped.p_k == locked
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("loss", ["wswr_robust", "ce_robust", "svm_tuned", "softsort_tuned"])
-def test_a_tuned_loss_ships_with_its_best_trial(built, loss):
-    trials = defaultdict(list)
-    for run in built.runs:
-        if run.settings["loss.name"] == loss and run.protocol == "features" and "val_top1" in run.metrics:
-            own = tuple(pair for pair in trial_of(run) if pair[0].startswith(("loss.", "optimizer.lr")))
-            trials[own] += [run.metrics["val_top1"], run.metrics["val_top5"]]
-    assert len(trials) == 16
-    best = dict(max(trials, key=lambda own: fmean(trials[own])))
-    (config,) = planned(f"loss={loss}")
-    shipped = flattened({"loss": config.loss, "optimizer": config.optimizer})
-    assert best == {key: scalar(shipped[key]) for key in best}
 
 
 @pytest.mark.slow
@@ -118,7 +78,7 @@ def test_every_loose_spread_and_interval_on_the_pages_comes_from_them(built):
 def page(tmp_path):
     for loss, scores in (("ce", [10, 20, 30]), ("svm", [12, 23, 34]), ("wswr", [5, 6])):
         for rate in (0, 0.5):
-            make_seeds(tmp_path, f"protocol=reduced loss={loss}", [one + rate * 2 for one in scores], noise__rate=rate)
+            make_seeds(tmp_path, f"protocol=laptop loss={loss}", [one + rate * 2 for one in scores], noise__rate=rate)
     return tmp_path / "page.md"
 
 
@@ -129,7 +89,7 @@ def filled(page, marker):
 
 
 def test_a_block_holds_a_compact_table_and_a_swapped_pair_of_rows_fails(page):
-    marker = "table: wswr_table1, size: reduced, rows: method, columns: [metric, noise], where: {noise: [0, 0.5]}"
+    marker = "table: wswr_table1, size: laptop, rows: method, columns: [metric, noise], where: {noise: [0, 0.5]}"
     lines = filled(page, f"{marker}, metrics: top1, methods: [svm, ce, wswr]")
     assert lines == [
         "| method (n=3) | top-1, noise 0 | top-1, noise 0.5 |",
@@ -147,16 +107,16 @@ def test_a_block_holds_a_compact_table_and_a_swapped_pair_of_rows_fails(page):
 
 
 def test_a_block_holds_differences_or_verdicts(page):
-    marker = "table: wswr_table1, size: reduced, rows: method, columns: metric, where: {noise: 0}"
+    marker = "table: wswr_table1, size: laptop, rows: method, columns: metric, where: {noise: 0}"
     assert filled(page, f"{marker}, metrics: top5, methods: svm, baseline: ce")[-1] == "| svm | +3.00 [+0.52, +5.48] |"
-    header, _, row = filled(page, "claims: best top-5, size: [full size, reduced]")
-    assert header == "| claim | full size | reduced |" and "| not run | **not enough evidence**; noise 0, top-5" in row
+    header, _, row = filled(page, "claims: best top-5, size: [full size, laptop]")
+    assert header == "| claim | full size | laptop |" and "| not run | **not enough evidence**; noise 0, top-5" in row
 
 
 def test_a_plot_goes_out_of_date_with_its_runs(page):
-    (line,) = filled(page, "table: wswr_table1, size: reduced, methods: [ce, svm], plot: noise.png")
+    (line,) = filled(page, "table: wswr_table1, size: laptop, methods: [ce, svm], plot: noise.png")
     assert line.endswith("](noise.png)") and not refresh(Report(page.parent), page, write=False)
-    make_seeds(page.parent, "protocol=reduced loss=ce", [1], noise__rate=1)
+    make_seeds(page.parent, "protocol=laptop loss=ce", [1], noise__rate=1)
     assert refresh(Report(page.parent), page, write=False)
 
 
@@ -164,14 +124,14 @@ def test_a_plot_goes_out_of_date_with_its_runs(page):
     ("marker", "message"),
     [
         ("table: wswr_table1, size: features", "0 tables match"),
-        ("table: wswr_table1, size: reduced, methods: svn", "Use one of"),
-        ("table: wswr_table1, size: reduced, row: method", "no key row"),
-        ("table: wswr_baselines, size: reduced, plot: a.png", "no plot"),
-        ("table: wswr_table1, size: reduced, beside: {wswr_decay: a}", "beside adds a line to a plot"),
-        ("table: wswr_table1, size: reduced, plot: a.png, beside: {wswr_decay: a}", "does not plot one line"),
+        ("table: wswr_table1, size: laptop, methods: svn", "Use one of"),
+        ("table: wswr_table1, size: laptop, row: method", "no key row"),
+        ("table: wswr_baselines, size: laptop, plot: a.png", "no plot"),
+        ("table: wswr_table1, size: laptop, beside: {wswr_decay: a}", "beside adds a line to a plot"),
+        ("table: wswr_table1, size: laptop, plot: a.png, beside: {wswr_decay: a}", "does not plot one line"),
         ("claims: nothing like it", "no claim has the words"),
         ("claims: all, first: 2", "only claims and size"),
-        ("table: wswr_table1, size: reduced, metrics: [top1, top_5]", "Did you mean top5"),
+        ("table: wswr_table1, size: laptop, metrics: [top1, top_5]", "Did you mean top5"),
         ("claims: all, size: small", "no size small"),
         ("claims: all -->\n<!-- results: claims: all", "broken block"),
     ],

@@ -195,17 +195,10 @@ def test_wrong_printed_scores_are_refused(tmp_path, capsys, figures, message):
 def test_a_claim_may_compare_the_values_of_any_setting(tmp_path, report):
     text = "grids: [{optimizer.lr: [0.1, 0.01]}]\ntable: {rows: optimizer.lr, metrics: top1}\n"
     text += "claims: {text: Lower is better, compare: {method: 0.01, against: 0.1, metrics: top1, above: 0.25}}"
-    make_seeds(tmp_path, "protocol=reduced", LOW)
-    make_seeds(tmp_path, "protocol=reduced", HIGH, optimizer__lr=0.01)
+    make_seeds(tmp_path, "protocol=laptop", LOW)
+    make_seeds(tmp_path, "protocol=laptop", HIGH, optimizer__lr=0.01)
     verdicts = report(config_dirs=experiment(tmp_path, text)).sections[0].verdicts
     assert [one.words for one in verdicts] == ["not enough evidence", "agrees at this size"]
-
-
-def test_a_loss_that_ships_its_own_rate_stands_in_one_table_with_the_others(tmp_path):
-    for loss, scores in (("ce", LOW), ("wswr_robust", HIGH)):
-        make_seeds(tmp_path, f"loss={loss}", scores)
-    frame = pivot_of(tmp_path, "--rows loss --metric top1 --baseline ce")
-    assert frame["study"].nunique() == 1 and frame["mean"].tolist() == [60, 63, 3]
 
 
 def test_where_keeps_only_the_named_runs(tmp_path, capsys):
@@ -247,3 +240,19 @@ def test_an_experiment_may_build_on_another_and_have_a_block_for_its_own_protoco
     make_seeds(tmp_path, "loss=ce", LOW)
     (pivot,) = pivots(report(config_dirs=[folder]), "more")
     assert cell(pivot, "0", "ce").mean == 60 and cell(pivot, "0.5", "mine").is_missing
+
+
+def test_trials_are_ranked_by_their_mean_over_metrics_and_levels(tmp_path, report):
+    text = "table: {columns: [metric, noise], metrics: [val_top1, val_top5], method_keys: optimizer.lr, ranked: true}"
+    trials = {(0.1, 2): [(90, 90), (0, 10)], (0.3, 2): [(50, 60), (40, 50)], (0.3, 4): [(99, 99)]}
+    for (rate, temperature), scores in trials.items():
+        for level, (top1, top5) in enumerate(scores):
+            metrics = {"val_top1": top1, "val_top5": top5, "top1": 100 - top1}
+            changes = {"optimizer__lr": rate, "loss__temperature": temperature, "noise__rate": level}
+            make_run(tmp_path, "loss=ce dataset.val_fraction=0.1", metrics, **changes)
+    (pivot,) = pivots(report(config_dirs=experiment(tmp_path, text)), "mine")
+    assert [(name, row[-1].text()) for name, row in pivot.rows.items()] == [
+        ("ce (temperature=2, optimizer.lr=0.3)", "50.00"),
+        ("ce (temperature=2, optimizer.lr=0.1)", "47.50"),
+        ("ce (temperature=4, optimizer.lr=0.3)", "missing"),
+    ]

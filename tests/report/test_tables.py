@@ -29,15 +29,15 @@ def test_a_cell_has_the_mean_the_spread_the_seeds_and_the_papers_figure(tmp_path
 
 
 def test_sizes_are_never_pooled_and_only_full_size_is_scored(tmp_path, report):
-    sizes = {"": 80, "protocol=reduced": 40, "protocol=reduced dataset.fraction=0.2": 60, "trainer.epochs=3": 9}
+    sizes = {"": 80, "protocol=laptop": 40, "protocol=laptop dataset.fraction=0.4": 60, "trainer.epochs=3": 9}
     for overrides, score in (sizes | {"dataset=demo": 99, "tag=again": 70}).items():
         make_seeds(tmp_path, f"loss=ce noise=0.5 {overrides}", [score])
     cells = [(pivot.group.size, cell(pivot, "0.5", "ce")) for pivot in pivots(report(), "wswr_table1")[::2]]
     assert {one.values: (size, one.difference is not None) for size, one in cells} == {
         (80,): ("full size", True),
         (70,): ("full size", True),
-        (40,): ("reduced", False),
-        (60,): ("reduced", False),
+        (40,): ("laptop", False),
+        (60,): ("laptop", False),
         (9,): ("custom", False),
         (99,): ("synthetic", False),
     }
@@ -51,7 +51,7 @@ def test_other_settings_are_another_method_and_other_noise_another_table(tmp_pat
         "noise=0.5 loss.baseline=none": 3,
         "noise=symmetric": 4,
     }.items():
-        make_seeds(tmp_path, f"protocol=reduced {overrides}", [score])
+        make_seeds(tmp_path, f"protocol=laptop {overrides}", [score])
     superclass, symmetric = pivots(report(), "wswr_table1")[::2]
     changed = cell(superclass, "0.5", "wswr (baseline=none)")
     assert (cell(superclass, "0.5", "wswr").values, changed.values, changed.paper) == ((2,), (3,), None)
@@ -118,10 +118,10 @@ def test_the_long_run_gives_its_peaks_and_stays_out_of_the_other_tables(tmp_path
     assert [pivot.rows[ASR][0].values for pivot in pivots(built, "asr_table3")] == [(60,), (), ()]
 
 
-def test_runs_with_a_validation_split_show_only_that(tmp_path, report):
+def test_a_run_with_a_validation_split_stays_out_of_the_papers_tables(tmp_path, report):
     make_run(tmp_path, "loss=wswr_exact dataset.val_fraction=0.1", {"top1": 1, "val_top1": 2, "val_top5": 3})
-    values = [one.values for part in report().sections for s in part.pivots for row in s.rows.values() for one in row]
-    assert [value for value in values if value] == [(2,), (3,)]
+    (why,) = report().in_no_table.values()
+    assert "dataset.val_fraction=0.1" in why
 
 
 def edited(**changes):
@@ -185,11 +185,11 @@ def test_two_settings_of_a_users_loss_are_two_columns(tmp_path, report):
 
 def test_a_run_in_no_table_is_named_with_the_reason(tmp_path, report):
     for loss in ("ce", "wswr"):
-        make_seeds(tmp_path, f"protocol=reduced loss={loss}", [1])
-    make_run(tmp_path, "protocol=reduced loss=ce", {"top1": 1}, loss__k=3, name="k")
-    make_run(tmp_path, "protocol=reduced loss=ce", {"top1": 1}, optimizer__lr=0.01, name="rate")
-    make_run(tmp_path, "protocol=reduced loss=wswr", {"top1": 1}, loss__m=10, name="m")
-    make_run(tmp_path, "protocol=reduced loss=ce", {"top1": 1}, name="z-copy")
+        make_seeds(tmp_path, f"protocol=laptop loss={loss}", [1])
+    make_run(tmp_path, "protocol=laptop loss=ce", {"top1": 1}, loss__k=3, name="k")
+    make_run(tmp_path, "protocol=laptop loss=ce", {"top1": 1}, optimizer__lr=0.01, name="rate")
+    make_run(tmp_path, "protocol=laptop loss=wswr", {"top1": 1}, loss__m=10, name="m")
+    make_run(tmp_path, "protocol=laptop loss=ce", {"top1": 1}, name="z-copy")
     reasons = {run.name: why for run, why in report().in_no_table.items()}
     assert reasons.keys() == {"k", "rate", "m", "z-copy"}
     assert "loss.k=3" in reasons["k"] and "optimizer.lr=0.01" in reasons["rate"] and "repeats" in reasons["z-copy"]

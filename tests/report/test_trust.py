@@ -14,6 +14,7 @@ from seqdraw.report.plots import figure_of
 from tests.report.made_up import make_run, make_seeds
 
 PRINTED = pd.read_csv(FOLDER / "wswr" / "wswr_table1.csv").query("`noise.rate` == 0.5").set_index("method")
+SMALL = {"laptop": "protocol=laptop", "reduced": "trainer.epochs=3"}  # by the label that the runs get
 WARNING_GROUND = (0xFF, 0xE3, 0xD3)
 
 
@@ -22,7 +23,7 @@ def ranked(out_dir, protocol, sign, seeds=1):
     for loss in ("ce", "svm", "softsort"):
         scores = {metric: 50 + sign * PRINTED[metric][loss] / 10 for metric in ("top1", "top5")}
         for seed in range(seeds):
-            make_run(out_dir, f"protocol={protocol} loss={loss}", scores, noise__rate=0.5, seed=seed)
+            make_run(out_dir, f"{SMALL[protocol]} loss={loss}", scores, protocol=protocol, noise__rate=0.5, seed=seed)
 
 
 def section_of(report, name="wswr_table1"):
@@ -43,7 +44,7 @@ def test_measured_agreement_chooses_the_size_until_a_full_size_run_has_ended(tmp
 
 def test_runs_that_cannot_be_checked_say_so_and_lead_misleading_ones(tmp_path, report):
     ranked(tmp_path, "laptop", -1)
-    make_seeds(tmp_path, "protocol=reduced loss=ce", [1])
+    make_seeds(tmp_path, "trainer.epochs=3 loss=ce", [1], protocol="reduced")
     section = section_of(report())
     (leader,) = section.leading
     assert leader.size == "reduced" and "may mislead" in section.caution(leader)
@@ -51,7 +52,7 @@ def test_runs_that_cannot_be_checked_say_so_and_lead_misleading_ones(tmp_path, r
 
 def test_a_protocol_that_misleads_in_one_table_is_marked_in_another(tmp_path, report):
     ranked(tmp_path, "reduced", -1)
-    make_seeds(tmp_path, "protocol=reduced loss=ce", [1], noise__rate=1, loss__k=50)
+    make_seeds(tmp_path, "trainer.epochs=3 loss=ce", [1], protocol="reduced", noise__rate=1, loss__k=50)
     section = section_of(report(), "wswr_table3")
     assert not section.agreements and section.caution(section.leading[0]).startswith("Misleading")
 

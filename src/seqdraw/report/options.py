@@ -88,9 +88,6 @@ def _composed_settings(composer: Composer, group: str, option: str) -> Settings:
     for key, value in flattened(tree).items():
         if key.partition(".")[0] in _TUNABLE and usual.get(key) != value:
             settings[key] = value
-    for key, value in composer.tuning_of(group, option).items():
-        _, tuned, argument = key.split(".", 2)  # `tuned.sgd.lr` is optimizer.lr.
-        settings |= {f"{owner}.{argument}": value for owner in (group, *_TUNABLE) if tuned in composer.options(owner)}
     return settings
 
 

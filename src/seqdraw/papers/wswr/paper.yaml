@@ -16,5 +16,3 @@ colours:
   softsort: "#cc79a7"
   wswr: "#0072b2"
   wswr_exact: "#d55e00"
-  ce_robust: "#888888"
-  wswr_robust: "#5e2d91"
