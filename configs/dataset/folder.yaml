@@ -7,3 +7,4 @@ train: null
 val: null # none leaves a val/ beside test/ out
 test: null # none trains a final model, with no test
 layout: auto  # or `classes`, if no folder is a split
+encoding: null # of the lists, if they are not UTF-8, such as cp1252

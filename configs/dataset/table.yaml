@@ -14,3 +14,4 @@ group_column: null
 spellings: refuse
 skip_unlabelled: false
 unlabelled: null
+encoding: null # of the table and the lists, if they are not UTF-8, such as cp1252

@@ -17,6 +17,10 @@ class Ambiguous(UserError):
         self.literally = literally
 
 
+class WrongEncoding(UserError):
+    """A file whose bytes are not text in the encoding that it was read with."""
+
+
 def check_count(name: str, value: object, minimum: int = 1, maximum: int | None = None) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
         raise UserError(f"{name}={value!r} is not allowed. Use a whole number, {minimum} or more.")

@@ -1,11 +1,11 @@
-"""Writes that a kill or a full disk cannot leave half done, and text however it was saved."""
+"""Writes that a kill or a full disk cannot leave half done, and the one place that turns bytes into text."""
 
-import codecs
 import csv
 import errno
 import io
 import json
 import os
+import re
 import secrets
 import site
 import sysconfig
@@ -14,9 +14,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
-from seqdraw.errors import UserError
+from seqdraw.errors import UserError, WrongEncoding
 
 # Of every file in a run folder. The engine writes it, and the report reads it.
 FORMAT = 1
@@ -94,15 +94,28 @@ def write_json(path: Path, value: Any, key: str = "out_dir") -> None:
     write_text(path, json.dumps(value, indent=2, allow_nan=False) + "\n", key)
 
 
-def read_text(path: Path) -> str:
-    """UTF-8 with or without a mark, UTF-16 with one, or else Windows' Western code page."""
-    content = path.read_bytes()
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", errors="replace")
+def read_text(path: Path, encoding: str | None = None, key: str | None = None) -> str:
+    """Decodes the file strictly, as UTF-8 unless `encoding` is given. `key` is the setting that gives it, if any."""
     try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("cp1252", errors="replace")
+        return path.read_bytes().decode(encoding or "utf-8-sig")
+    except UnicodeDecodeError as error:
+        before = error.object[: error.start].decode(encoding or "utf-8", errors="replace")
+        line = len(re.split(r"\r\n?|\n", before))
+        fix = "Save the file as UTF-8 text, and check that line."
+        if key:
+            fix += (
+                f" If the whole file is in another encoding, name that with {key}: for example cp1252 for "
+                "Western Windows, cp932 for Shift-JIS, or utf-16 for Excel's Unicode Text."
+            )
+        raise WrongEncoding(f"{path}, line {line}: this is not {encoding or 'UTF-8'} text. {fix}") from None
+
+
+def check_encoding(key: str, encoding: object) -> None:
+    try:
+        if encoding is not None:
+            "".encode(cast(str, encoding))
+    except (LookupError, TypeError, ValueError):
+        raise UserError(f"{key}={encoding!r} is unknown. Use a name such as cp1252, cp932 or utf-16.") from None
 
 
 def spreadsheet_text(value: object) -> object:

@@ -15,13 +15,14 @@ def read(request, tmp_path, cache):
     root = tmp_path / "food"
     for number, name in enumerate(NAMES):
         write_image(root / "images" / f"{name}.jpg", number, (4, 4))
-    (root / "labels.csv").write_text("path,label\n" + "".join(f"{name},{name[:-2]}\n" for name in NAMES), "utf-8")
     (root / "meta").mkdir()
 
-    def read(form="{}\n", encoding="utf-8", **lists):
+    def read(form="{}\n", encoding="utf-8", named=None, **lists):
+        table = "path,label\n" + "".join(f"{name},{name[:-2]}\n" for name in NAMES)
+        (root / "labels.csv").write_text(table, named or "utf-8")
         for side, names in lists.items():
             (root / "meta" / f"{side}.txt").write_bytes("".join(map(form.format, names)).encode(encoding))
-        data = request.param(root, cache, **{side: f"meta/{side}.txt" for side in lists})
+        data = request.param(root, cache, encoding=named, **{side: f"meta/{side}.txt" for side in lists})
         parts = {
             side: classes_by_path(data, side, root / "images")
             for side in ("train", "test", "validation")
@@ -38,10 +39,16 @@ def read(request, tmp_path, cache):
     [("{}\n", "utf-8"), ("{}.JPG\r\n\r\n", "utf-8-sig"), (" ./{}.jpg\n", "utf-16"), ('"{}"\r', "cp1252")],
 )
 def test_the_lists_decide_the_split_and_the_rest_is_named(read, form, encoding):
-    parts, notes = read(form, encoding, train=[*TRAIN, TRAIN[0]], test=TEST)
+    parts, notes = read(form, encoding, None if "utf-8" in encoding else encoding, train=[*TRAIN, TRAIN[0]], test=TEST)
     assert parts == {"train": TRAIN, "test": TEST}
     assert "1 repeat" in notes
     assert "Left out 3 rows" in notes or notes.count("Left out 1 image") == 3
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_a_list_that_is_not_utf_8_is_refused_with_the_key_for_its_encoding(read, encoding):
+    with pytest.raises(UserError, match=r"test.txt, line 1: this is not UTF-8 .*dataset.encoding"):
+        read(encoding=encoding, test=TEST)
 
 
 def test_without_a_list_for_training_the_rest_trains(read):

@@ -31,7 +31,7 @@ def test_pair_noise_goes_to_the_next_class():
     [
         b"0.5,0.5,0\n0,1,0\n0.1,0.2,0.7\n",
         "0,5;0,5;0\r\n0;1;0\r\n\r\n0,1;0,2;0,7\r\n".encode("utf-8-sig"),
-        "0.5\t0.5\t0\n0\t1\t0\n0.1\t0.2\t0.7".encode("utf-16"),
+        b"0.5\t0.5\t0\n0\t1\t0\n0.1\t0.2\t0.7",
         b"# from numpy\n5.0e-01 5.0e-01 0\n0  1 0\n1e-1 2e-1 7e-1\n",
         None,
     ],
@@ -58,6 +58,12 @@ def test_a_matrix_gives_its_rows_however_it_was_saved(tmp_path, content):
 def test_a_wrong_matrix_is_refused_with_its_row(tmp_path, text, message):
     (tmp_path / "m.csv").write_text(text)
     with pytest.raises(UserError, match=message):
+        noise.matrix(LABELS, 3, 1, 0, str(tmp_path / "m.csv"))
+
+
+def test_a_matrix_that_is_not_utf_8_is_refused(tmp_path):
+    (tmp_path / "m.csv").write_text("1,0,0\n0,1,0\n0,0,1", "utf-16")
+    with pytest.raises(UserError, match=r"m.csv, line 1: this is not UTF-8 text. Save"):
         noise.matrix(LABELS, 3, 1, 0, str(tmp_path / "m.csv"))
 
 

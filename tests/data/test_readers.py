@@ -45,7 +45,7 @@ def test_cub_in_every_layout(tmp_path, cache):
         assert contents(read_cub(data_dir, cache)) == contents(data)
 
 
-@pytest.mark.parametrize("style", trees.STYLES)
+@pytest.mark.parametrize("style", ["crlf", "bom", "tabs", "blank"])
 def test_index_files_read_the_same_however_they_were_saved(tmp_path, cache, style):
     source = trees.imagenet_tree(tmp_path / "source")
     for read, root in (

@@ -48,9 +48,8 @@ def test_each_image_has_its_rows_label_as_text_and_its_split(read, tmp_path):
 SAVED = {
     "semicolons": text_of([HEADER, *ROWS], delimiter=";"),
     "excel's sep line": "sep=;\n" + text_of([HEADER, *ROWS], delimiter=";", lineterminator="\r\n"),
-    "unicode text": text_of([HEADER, *ROWS], delimiter="\t", lineterminator="\r\n").encode("utf-16"),
+    "tabs": text_of([HEADER, *ROWS], delimiter="\t", lineterminator="\r\n"),
     "byte order mark": PLAIN.encode("utf-8-sig"),
-    "windows code page": PLAIN.encode("cp1252"),
     "old mac": PLAIN.replace("\n", "\r"),
     "all quoted": text_of([HEADER, *ROWS], quoting=csv.QUOTE_ALL),
     "other case": text_of([["File Name", "CLASS", "Set"], *([p.upper(), c, s.title()] for p, c, s in ROWS)]),
@@ -77,6 +76,30 @@ def test_a_table_reads_the_same_however_it_was_saved(read, style):
     assert (contents(other), other.class_names) == (contents(plain), plain.class_names)
 
 
+@pytest.mark.parametrize(
+    ("encoding", "label", "line"), [("cp1252", "Café", 5), ("cp932", "雀", 5), ("utf-16", "Café", 1)]
+)
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_a_table_that_is_not_utf_8_is_refused_until_its_encoding_is_named(read, encoding, label, line, ending):
+    content = PLAIN.replace("Café", label).replace("\n", ending).encode(encoding)
+    with pytest.raises(UserError, match=rf"labels.csv, line {line}: this is not UTF-8 .*dataset.encoding"):
+        read(content)
+    assert set(read(content, encoding=encoding).class_names) == {"007", "7", "NA", f"{label}, au lait"}
+
+
+@pytest.mark.parametrize("mark", ["utf-8", "utf-8-sig"])
+def test_one_windows_row_in_a_utf_8_table_is_refused_with_its_line(read, mark):
+    *lines, last = PLAIN.splitlines(keepends=True)
+    with pytest.raises(UserError, match=r"line 13: this is not UTF-8"):
+        read("".join(lines).encode(mark) + last.encode("cp1252"))
+
+
+@pytest.mark.parametrize("encoding", ["ansi-ish", "base64", 1252, ""])
+def test_an_unknown_encoding_is_refused(read, encoding):
+    with pytest.raises(UserError, match=r"dataset.encoding=.* is unknown"):
+        read(PLAIN, encoding=encoding)
+
+
 @given(
     st.lists(st.text("ab07#é ,;|\t\"'.", min_size=1, max_size=6).map(str.strip).filter(bool), min_size=1, max_size=5),
     st.sampled_from(",;\t"),
@@ -87,7 +110,7 @@ def test_any_label_survives_any_dialect(tmp_path_factory, labels, delimiter, enc
     rows = [["path", "label"], *([f"{number}.jpg", label] for number, label in enumerate(labels))]
     file = tmp_path_factory.getbasetemp() / "any.csv"
     file.write_bytes(text_of([row[::step] for row in rows], delimiter=delimiter).encode(encoding))
-    sheet = read_sheet(file, dict.fromkeys(["path", "label", "split"]))
+    sheet = read_sheet(file, dict.fromkeys(["path", "label", "split"]), encoding)
     assert [[row.path, row.label] for row in sheet.rows] == rows[1:]
 
 

@@ -20,15 +20,21 @@ def read_rows(path: Path, form: str, parse: Callable[[list[str]], Row], header: 
 
 
 def numbered_rows(
-    path: Path, form: str, parse: Callable[[list[str]], Row], header: str = "", delimited: bool = False
+    path: Path,
+    form: str,
+    parse: Callable[[list[str]], Row],
+    header: str = "",
+    delimited: bool = False,
+    text: str | None = None,
 ) -> dict[int, Row]:
     """Each line by its number, parsed into the fields that `form` names. The last field may hold spaces.
 
     Fields are split at white space, or if `delimited` or in a `.csv` at commas, semicolons or tabs. Blank lines,
     comments and a line with `header` in a field are skipped. `parse` raises ValueError for a bad row.
+    `text` is the file's content, if the caller has decoded it.
     """
     width, rows = len(form.split()), {}
-    for number, line in enumerate(read_text(path).splitlines(), 1):
+    for number, line in enumerate((read_text(path) if text is None else text).splitlines(), 1):
         line = line.strip().lstrip("\ufeff")
         if not line.strip(",;\t ") or line.startswith(("#", "sep=")):
             continue

@@ -12,26 +12,36 @@ from seqdraw.data.readers.own.labelled import TEST_SHARE, Labelled, labelled_dat
 from seqdraw.data.readers.own.layout import ANNOTATIONS, Tree, find_layout, is_untested, named_folders
 from seqdraw.data.readers.own.lists import Lists, list_files, read_lists
 from seqdraw.data.readers.own.names import Names, composed, listed, search_role
+from seqdraw.data.readers.own.text import ENCODING_KEY, own_text
 from seqdraw.errors import UserError, check_choice
+from seqdraw.files import check_encoding
 
 __all__ = ["TEST_SHARE", "read_folder"]
 
 
 def read_folder(
-    data_dir: Path, cache_dir: Path, train: Names = None, test: Names = None, layout: str = "auto", val: Names = None
+    data_dir: Path,
+    cache_dir: Path,
+    train: Names = None,
+    test: Names = None,
+    layout: str = "auto",
+    val: Names = None,
+    encoding: str | None = None,
 ) -> ImageData:
     """Tests on test/, else val/, else about a fifth of the images. Beside test/, val/ validates.
 
     `train`, `val` and `test` name folders of class folders, or text files that list images, from `data_dir`.
     "none" leaves val or test out.
     `layout="classes"` says that no folder is a split. Class numbers come from training.
+    `encoding` is that of the lists, if not UTF-8.
     """
     check_choice("dataset.layout", layout, ("auto", "classes"))
+    check_encoding(ENCODING_KEY, encoding)
     top = top_folder(data_dir, cache_dir)
     tree = Tree(top)
     named = {side: listed(f"dataset.{side}", names) for side, names in (("train", train), ("test", test), ("val", val))}
     root, untested = tree.unwrapped(top), is_untested(tree, named["test"])
-    lists = _lists(tree, root, named)
+    lists = _lists(tree, root, named, encoding)
     unlisted = {side: [] if side in lists.files else names for side, names in named.items()}
     if "train" in lists.files:
         found = named_folders(tree, unlisted["test"], unlisted["val"])
@@ -49,7 +59,7 @@ def read_folder(
         missing = not_found("folders of images", [*found.train, top][0] if train else data_dir, expected)
         raise UserError(" ".join([str(missing), *left_out(top, [], "too few classes")[:3]]))
     for side in ("test", "val"):
-        scored = [image for folder in folders[side] for image in _scored(tree, folder, classes)]
+        scored = [image for folder in folders[side] for image in _scored(tree, folder, classes, encoding)]
         sides[side] = _without_listed(scored, lists, top) + from_lists[side]
     used = (image.path for images in sides.values() for image in images)
     why = "in no list or class folder that is used" if lists.files else "not in a class folder that is used"
@@ -65,11 +75,11 @@ def read_folder(
     return labelled_data(top, sides, origins, notes, where, cache_dir, untested)
 
 
-def _lists(tree: Tree, root: Path, named: dict[str, list[str]]) -> Lists:
+def _lists(tree: Tree, root: Path, named: dict[str, list[str]], encoding: str | None) -> Lists:
     """Their paths start in data_dir, in a folder that wraps the rest, or one level below, as in images/."""
     wrappers = [root, *(folder for folder in root.parents if folder.is_relative_to(tree.top))]
     files = list_files(named, [*reversed(wrappers), Path()])
-    return read_lists(files, [*reversed(wrappers), *tree.children(root).values()] if files else [])
+    return read_lists(files, [*reversed(wrappers), *tree.children(root).values()] if files else [], encoding)
 
 
 def _listed_images(lists: Lists, top: Path) -> dict[str, list[Labelled]]:
@@ -95,8 +105,8 @@ def _without_listed(images: list[Labelled], lists: Lists, top: Path) -> list[Lab
     return [image for image in images if base / image.path not in lists.entries] if lists.entries else images
 
 
-def _scored(tree: Tree, folder: Path, classes: frozenset[str]) -> list[Labelled]:
-    images = _by_folder(tree, folder) if tree.is_labelled(folder, classes) else _annotated(folder, tree.top)
+def _scored(tree: Tree, folder: Path, classes: frozenset[str], encoding: str | None) -> list[Labelled]:
+    images = _by_folder(tree, folder) if tree.is_labelled(folder, classes) else _annotated(folder, tree.top, encoding)
     role = search_role(folder.name)
     return [image._replace(is_query=role == "query", is_gallery=role == "gallery") for image in images]
 
@@ -122,7 +132,7 @@ def _by_folder(tree: Tree, parent: Path) -> list[Labelled]:
     return [Labelled(path, name) for name, folder in classes for path in images_under(folder, tree.top)]
 
 
-def _annotated(folder: Path, top: Path) -> list[Labelled]:
+def _annotated(folder: Path, top: Path, encoding: str | None) -> list[Labelled]:
     file = folder / ANNOTATIONS
 
     def parse(row: list[str]) -> tuple[str, str]:
@@ -130,7 +140,7 @@ def _annotated(folder: Path, top: Path) -> list[Labelled]:
             raise ValueError
         return PurePosixPath(listed_path(row[0])).name, composed(row[1].split()[0])
 
-    labels = by_key(file, numbered_rows(file, "image class", parse, delimited=True))
+    labels = by_key(file, numbered_rows(file, "image class", parse, delimited=True, text=own_text(file, encoding)))
     paths = list(images_under(folder, top))
     names = [PurePosixPath(path).name for path in paths]
     if unlisted := [path for path, name in zip(paths, names, strict=True) if name not in labels]:

@@ -9,6 +9,7 @@ from seqdraw.data.disk.index_files import numbered_rows
 from seqdraw.data.phrases import counted, some
 from seqdraw.data.readers.own.listed_files import Finder, best_finder
 from seqdraw.data.readers.own.names import composed
+from seqdraw.data.readers.own.text import own_text
 from seqdraw.errors import UserError
 
 _SAMPLED_LINES = 200
@@ -40,13 +41,13 @@ def list_files(named: dict[str, list[str]], folders: list[Path]) -> dict[str, li
     return files
 
 
-def read_lists(files: dict[str, list[Path]], starts: list[Path]) -> Lists:
+def read_lists(files: dict[str, list[Path]], starts: list[Path], encoding: str | None) -> Lists:
     """A list's paths may begin in any of `starts`."""
     lists, finders = Lists(files), [Finder(start) for start in dict.fromkeys(start.absolute() for start in starts)]
     for side, own in files.items():
         for file in own:
             repeats = []
-            for line, image in _images(file, finders):
+            for line, image in _images(file, finders, encoding):
                 first = lists.entries.setdefault(image, Entry(side, file, line))
                 if first.side != side:
                     raise UserError(f"{file}, line {line}: {image} is in {first.file} too. Take it out of one.")
@@ -56,8 +57,8 @@ def read_lists(files: dict[str, list[Path]], starts: list[Path]) -> Lists:
     return lists
 
 
-def _images(file: Path, finders: list[Finder]) -> Iterator[tuple[int, Path]]:
-    paths = numbered_rows(file, "path", _only_path)
+def _images(file: Path, finders: list[Finder], encoding: str | None) -> Iterator[tuple[int, Path]]:
+    paths = numbered_rows(file, "path", _only_path, text=own_text(file, encoding))
     sample = [*paths.values()][:: len(paths) // _SAMPLED_LINES + 1]
     finder = best_finder(file, finders, sample, "Set data_dir to one.") or finders[0]
     for line, path in paths.items():

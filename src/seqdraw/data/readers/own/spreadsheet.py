@@ -13,8 +13,8 @@ from seqdraw.data.disk.listing import IMAGE_SUFFIXES, is_image
 from seqdraw.data.phrases import counted, some
 from seqdraw.data.readers.own.columns import Columns, find_columns, matches, truth
 from seqdraw.data.readers.own.names import composed
+from seqdraw.data.readers.own.text import own_text
 from seqdraw.errors import UserError
-from seqdraw.files import read_text
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -44,9 +44,9 @@ class Sheet:
     notes: list[str]
 
 
-def read_sheet(file: Path, typed: dict[str, str | None]) -> Sheet:
+def read_sheet(file: Path, typed: dict[str, str | None], encoding: str | None = None) -> Sheet:
     """`typed` has the headings that the user gave for "path", "label", "split" and "group". Others are worked out."""
-    text = _text(file)
+    text = own_text(file, encoding)
     delimiter = max(_DELIMITERS, key=lambda delimiter: _fit(text, delimiter, typed))
     spaced = None if _fit(text, delimiter, typed)[0] else _parted_by_spaces(text, delimiter)
     lines = spaced or list(_lines(file, text, delimiter))
@@ -117,16 +117,6 @@ def _parted_by_spaces(text: str, delimiter: str) -> list[_Line] | None:
         return (match[1], *match[2].split()) if has_columns else (match[1], match[2])
 
     return [(number, cells(number, line)) for number, line in lines]
-
-
-def _text(file: Path) -> str:
-    try:
-        text = read_text(file)
-    except OSError as error:
-        raise UserError(f"Cannot read {file} ({error.strerror}). Correct dataset.file.") from None
-    if "\0" in text:
-        raise UserError(f"{file} is not plain text. Save it as CSV UTF-8, and set dataset.file to that.")
-    return text.replace("\ufeff", "")
 
 
 def _reader(text: str, delimiter: str) -> "Reader":

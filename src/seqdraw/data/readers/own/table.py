@@ -17,7 +17,9 @@ from seqdraw.data.readers.own.listed_files import Finder, best_finder, same_cont
 from seqdraw.data.readers.own.lists import list_files, read_lists
 from seqdraw.data.readers.own.names import Names, composed, listed, search_role
 from seqdraw.data.readers.own.spreadsheet import Row, read_sheet
+from seqdraw.data.readers.own.text import ENCODING_KEY
 from seqdraw.errors import UserError, check_choice
+from seqdraw.files import check_encoding
 
 _SAMPLED_ROWS, _SET_IMAGES = 200, "Set dataset.images to one."
 # What spreadsheets, pandas and databases write where there is no value. `NA` and `None` are often classes.
@@ -39,18 +41,20 @@ def read_table(
     val: Names = None,
     group_column: str | int | None = None,
     unlabelled: Names = None,
+    encoding: str | None = None,
 ) -> ImageData:
     """Tests on the rows marked test, else on those marked val, else on about a fifth. Beside test, val validates.
 
     `images` is the folder where the paths start. `train`, `val` and `test` are values of the split column,
     or text files that list images.
     `spellings` says whether to "merge" or "keep" labels such as `Cat` and `cat`, and `unlabelled` lists those that
-    stand for no label. None means that it is worked out.
+    stand for no label. None means that it is worked out. `encoding` is that of the table and lists, if not UTF-8.
     """
     check_choice("dataset.spellings", spellings, ("refuse", "merge", "keep"))
+    check_encoding(ENCODING_KEY, encoding)
     table = _table_file(data_dir, Path(str(file)).expanduser())
     typed = {"path": path_column, "label": label_column, "split": split_column, "group": group_column}
-    sheet = read_sheet(table, {role: None if name is None else str(name) for role, name in typed.items()})
+    sheet = read_sheet(table, {role: None if name is None else str(name) for role, name in typed.items()}, encoding)
     notes = list(sheet.notes)
     marks = _marks_for_no_label(sheet.rows, unlabelled)
     if unlabelled is None:
@@ -70,7 +74,7 @@ def read_table(
         row._replace(path=path) if path and path != row.path else row for row, path in zip(rows, found, strict=True)
     ]
     if files:
-        rows = _split_by_lists(table, rows, finder.root, files, named, notes)
+        rows = _split_by_lists(table, rows, finder.root, files, named, notes, encoding)
         sides = {side: side for side in named}
     rows = [_with_search_role(row) for row in rows if row.split in sides]
     rows = _once_each(table, finder.root, _one_spelling(table, rows, spellings, notes), sides, notes)
@@ -111,6 +115,7 @@ def _split_by_lists(
     files: dict[str, list[Path]],
     named: dict[str, list[str]],
     notes: list[str],
+    encoding: str | None,
 ) -> list[Row]:
     """A row that no list has trains, unless a list gives the training images too."""
     if rows[0].split is not None or any(named[side] not in ([], ["none"]) for side in named.keys() - files.keys()):
@@ -119,7 +124,7 @@ def _split_by_lists(
             "Give only lists in dataset.train, dataset.val and dataset.test, and set dataset.split_column=none."
         )
     locations = [root.absolute() / row.path for row in rows]
-    lists = read_lists(files, [root, *subfolders(root)])
+    lists = read_lists(files, [root, *subfolders(root)], encoding)
     for image in sorted(lists.entries.keys() - set(locations)):
         entry = lists.entries[image]
         raise UserError(f"{entry.file}, line {entry.line}: {image} has no row in {table}. Add one, or remove the line.")
