@@ -17,8 +17,8 @@ from torchvision.datasets import ImageFolder
 
 from benchmarks.measure import Row, Setup, bounded, compare, in_fresh_process, race
 from seqdraw.data.batching import in_batches
+from seqdraw.data.disk.archives import unpacked
 from seqdraw.data.disk.listing import cached_split, class_entries, file_split, subfolders
-from seqdraw.data.disk.sources import unpacked
 from seqdraw.data.images import ImageFiles, Split
 from seqdraw.data.loaders import Loader, Pipeline, augmentation_keys
 from seqdraw.data.readers import read_imagenet

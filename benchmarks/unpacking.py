@@ -16,8 +16,8 @@ import torch
 
 from benchmarks.loading import generated_photos
 from benchmarks.measure import Cost, Row, Setup, bounded, in_fresh_process, timed
+from seqdraw.data.disk.archives import unpacked
 from seqdraw.data.disk.shards import unpack
-from seqdraw.data.disk.sources import unpacked
 from seqdraw.data.readers.imagenet_shards import FORMATS
 
 _FEW, _MANY = 2, 20  # shards

@@ -1,9 +1,11 @@
-from urllib.parse import urlsplit
+import time
+from types import SimpleNamespace
 
 import pytest
-from huggingface_hub import constants
+from huggingface_hub import constants, file_download
+from huggingface_hub.utils import _http
 
-from seqdraw.data.disk import transfer
+from seqdraw.data.disk import hosts, retries
 from tests.data.host import Host
 
 
@@ -13,18 +15,21 @@ def cache(tmp_path_factory):
 
 
 @pytest.fixture
-def host(tmp_path, monkeypatch):
+def waits(monkeypatch):
+    """The seconds for which our code and the hub's client would have slept."""
+    waits = []
+    for module in (retries, file_download, _http):
+        monkeypatch.setattr(module, "time", SimpleNamespace(**vars(time) | {"sleep": waits.append}))
+    return waits
+
+
+@pytest.fixture
+def host(tmp_path, monkeypatch, waits):
     """It is the hub too, for a user with no login and an empty cache."""
-    ask = transfer._open
-
-    def ask_and_wait_briefly_if_it_hangs(remote, method, start=0):
-        """Other requests get long, so that a busy machine fails no test."""
-        hangs = method == "GET" and host.faults[urlsplit(remote.url).path][:1] in (["stall"], ["silence"])
-        monkeypatch.setattr(transfer, "SILENT_SECONDS", 1 if hangs else 60)
-        return ask(remote, method, start)
-
-    monkeypatch.setattr(transfer, "_open", ask_and_wait_briefly_if_it_hangs)
-    monkeypatch.setattr(transfer, "PAUSES", (0, 0, 0))
+    monkeypatch.setattr(hosts, "SILENT_SECONDS", 60)  # So that a busy machine fails no test.
+    monkeypatch.setattr(retries, "PAUSES", (0, 0, 0))
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", True)
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
     monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "token"))

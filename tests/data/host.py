@@ -8,7 +8,11 @@ from urllib.parse import urlsplit
 
 
 class Host(ThreadingHTTPServer):
-    """`faults[path]` lists what the next GETs meet: a status, `stall`, `cut`, `silence`, `whole`, `page` or `flip`."""
+    """`faults[path]` lists what the next GETs meet: a status, a status with headers, or one of these words.
+
+    `cut` and `stall` stop short of the stated length, `short` states less than the file has, `splice` sends a part
+    twice, `flip` changes a bit, `page` sends a web page, and `silence` sends nothing.
+    """
 
     request_queue_size = 64
 
@@ -18,6 +22,8 @@ class Host(ThreadingHTTPServer):
         self.files, self.faults, self.dead = {}, defaultdict(list), set()
         self.head_faults = defaultdict(list)
         self.token = None  # which the hub's files need
+        self.stale_token = None  # which the hub refuses, even for a public file
+        self.states_checksums = True
         self.storage = None  # another Host, to which the hub redirects
         self.requests = []  # the method, the path, the first byte asked for, and the login
         self.closing = threading.Event()
@@ -50,6 +56,10 @@ class _Handler(BaseHTTPRequestHandler):
         is_hub = path.startswith("/datasets/")
         if fault == "silence":
             return host.closing.wait()
+        if isinstance(fault, tuple):
+            return self.begin(fault[0], fault[1] | {"Content-Length": 0})
+        if is_hub and login == f"Bearer {host.stale_token}":
+            return self.send_error(401)
         if is_hub and host.token and login != f"Bearer {host.token}":
             return self.send_error(403 if login else 401)
         if path in host.dead or isinstance(fault, int) or path not in host.files:
@@ -57,15 +67,15 @@ class _Handler(BaseHTTPRequestHandler):
         content, headers = host.files[path], {}
         sha256 = hashlib.sha256(content).hexdigest()
         if is_hub:
-            headers = {"X-Repo-Commit": path.split("/")[5], "ETag": f'"{sha256}"'}
+            headers = {"X-Repo-Commit": path.split("/")[5], "ETag": f'"{sha256 if host.states_checksums else 1}"'}
         if is_hub and host.storage:
             host.storage.files[f"/{sha256}"] = content
             headers |= {"ETag": "0" * 64, "X-Linked-Etag": f'"{sha256}"', "X-Linked-Size": len(content)}
             return self.begin(302, headers | {"Location": f"{host.storage.url}/{sha256}", "Content-Length": 0})
         if fault == "page":
             return self.begin(200, {"Content-Type": "text/html", "Content-Length": 0})
-        if fault == "whole":
-            start = 0
+        if fault in ("short", "splice"):
+            content = content[:1000] + content * (fault == "splice")
         if start >= len(content):
             return self.send_error(416)
         if fault == "flip":

@@ -9,7 +9,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from seqdraw.data.disk.downloads import HubFiles, Link
+from seqdraw.data.disk.hosts import HubFiles, Link
 from seqdraw.data.disk.shard_sets import parquet_names
 from seqdraw.data.readers import cars, cifar100, cub, imagenet_shards, read_cars, sop
 from seqdraw.runs.locating import Locator
@@ -70,7 +70,9 @@ def publish(name, host, folder, monkeypatch):
 
 @pytest.mark.parametrize("is_first_dead", [True, pytest.param(False, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", ["cifar100", "cub", "cars", "sop", "imagenet"])
-def test_a_data_set_arrives_through_a_stall_and_trains(host, tmp_path, cache, monkeypatch, capsys, name, is_first_dead):
+def test_a_data_set_arrives_through_a_broken_transfer_and_trains(
+    host, tmp_path, cache, monkeypatch, capsys, name, is_first_dead
+):
     """A data set with one source fails while that is dead, and arrives with the next command."""
     tree, sources = publish(name, host, tmp_path / "published", monkeypatch)
     (tmp_path / "data").mkdir()
@@ -91,13 +93,13 @@ def test_a_data_set_arrives_through_a_stall_and_trains(host, tmp_path, cache, mo
     if is_first_dead and len(sources) == 1:
         assert run(*fetch) and "on Hugging Face: it answered 503" in capsys.readouterr().err
         host.dead = set()
-    stalling = sources[-1 if is_first_dead else 0][-1]
-    host.faults[stalling] = ["stall"]
+    breaking = sources[-1 if is_first_dead else 0][-1]
+    host.faults[breaking] = ["cut"]
     if fetch:
         assert run(*fetch) == 0
     assert run() == 0 and result_of(only_run(tmp_path / "runs"))["status"] == "finished"
-    assert f"Downloading {host.url}{stalling}" in capsys.readouterr().out
-    assert host.starts(stalling)[:2] == [0, len(host.files[stalling]) * 99 // 100]
+    assert f"Downloading {host.url}{breaking}" in capsys.readouterr().out
+    assert len(host.starts(breaking)) == 2
     assert not list((tmp_path / "data").iterdir())
     (with_own_copy,) = planned(*command, f"data_dir={tree}", f"out_dir={tmp_path}/runs")
     assert Locator().run_of(with_own_copy).folder.path == only_run(tmp_path / "runs")
@@ -113,6 +115,7 @@ def test_the_command_itself_gets_imagenets_308_files_from_a_mirror_with_a_login(
     }
     host.token = "hf_right"
     environment = os.environ | {"HF_ENDPOINT": host.url, "HF_HOME": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "0"}
+    environment |= {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_XET": "1"}
     command = [sys.executable, ROOT / "train.py", "dataset=imagenet", *SMALL.split(), *CLASSIFY.split()]
     command += [f"data_dir={tmp_path}/none", f"cache_dir={cache}", f"out_dir={tmp_path}/runs"]
     refused = subprocess.run([*command, "fetch=true"], env=environment, capture_output=True, text=True)
@@ -138,7 +141,7 @@ def test_fetch_gets_all_data_sets_of_an_experiment_though_one_fails(host, tmp_pa
     ]
     assert train(tmp_path / "runs", *command) != 0 and "Found no CUB" in capsys.readouterr().err
     assert sorted(folder.name for folder in (cache / "shards").iterdir()) == ["cars", "sop"]
-    assert [host.starts(path) for path in sorted(host.dead)] == [[0], [0]]
+    assert [host.starts(path) for path in sorted(host.dead)] == [[0] * 4] * 2
 
 
 def test_hugging_faces_own_cache_is_read_where_it_lies(host, tmp_path, cache):

@@ -9,8 +9,8 @@ import zipfile
 import numpy as np
 import pytest
 
+from seqdraw.data.disk.archives import unpacked
 from seqdraw.data.disk.cache import cached_arrays, cached_folder
-from seqdraw.data.disk.sources import unpacked
 from seqdraw.errors import UserError
 from seqdraw.files import write_text
 from tests.data import trees

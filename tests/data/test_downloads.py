@@ -1,11 +1,14 @@
 """Against servers that the tests start."""
 
+import errno
 import hashlib
 import shutil
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from email.utils import formatdate
 from unittest.mock import Mock
 
 import numpy as np
@@ -13,11 +16,11 @@ import pytest
 from huggingface_hub import constants
 
 from seqdraw.cli.console import start_logging
-from seqdraw.data.disk import progress
-from seqdraw.data.disk.downloads import HubFiles, Link, download
+from seqdraw.data.disk import hosts, progress
+from seqdraw.data.disk.downloads import download
+from seqdraw.data.disk.hosts import HubFiles, Link
 from seqdraw.data.disk.purpose import reading_for
-from seqdraw.data.disk.sources import downloaded
-from seqdraw.data.readers import cifar100, read_cifar100
+from seqdraw.data.readers import read_cifar100
 from seqdraw.errors import UserError
 from tests.data import trees
 from tests.data.host import Host, hub_path
@@ -41,62 +44,124 @@ def from_links(host, cache, gigabytes=0.1):
     return (download(MISSING, gigabytes, links, cache) / "file").read_bytes()
 
 
+ONE = hub_path(SHARDS, "data/one.bin")
+
+
+def from_hub(cache):
+    return [file.read_bytes() for file in download(MISSING, 0.1, [SHARDS], cache).iterdir()]
+
+
 @pytest.mark.parametrize(
     ("faults", "first", "second"),
     [
-        ([], [0], []),
-        (["stall"], [0, 99_000], []),
-        (["cut", 503, 429], [0, 99_000, 99_000, 99_000], []),
-        (["cut", "whole"], [0, 99_000], []),
-        (["cut"] * 9, [0, 99_000, 99_000, 99_000], [99_000]),
-        (["cut", 403], [0, 99_000], [99_000]),
-        (["cut", "page"], [0, 99_000], [99_000]),
-        ([403], [0], [0]),
-        (["silence"], [0], [0]),
-        (["flip"], [0], [0]),
+        ([], 1, 0),
+        ([429], 2, 0),
+        ([503, "cut", 502], 4, 0),
+        (["cut"] * 9, 4, 1),
+        (["cut", 403], 2, 1),
+        (["page"], 1, 1),
+        ([403], 1, 1),
+        (["flip"], 1, 1),
+        (["short"], 1, 1),
+        ([(429, {"Retry-After": 3600})], 1, 1),
     ],
 )
-def test_a_download_goes_on_where_it_stopped_or_from_the_next_source(host, cache, faults, first, second):
+def test_a_fault_that_may_pass_is_tried_again_and_then_the_next_source(host, cache, faults, first, second):
     host.faults["/first"] = list(faults)
     assert from_links(host, cache) == from_links(host, cache) == CONTENT
-    assert (host.starts("/first"), host.starts("/second")) == (first, second)
+    assert (len(host.starts("/first")), len(host.starts("/second"))) == (first, second)
     assert not list(cache.rglob("*.partial"))
 
 
-@pytest.mark.parametrize(
-    ("part", "starts"), [(CONTENT[:99_000], [99_000]), (CONTENT, [100_000]), (bytes(99_000), [99_000, 0])], ids=len
-)
-def test_the_next_command_goes_on_from_the_part_that_arrived_unless_it_is_wrong(host, cache, part, starts):
+def test_a_host_that_never_answers_is_asked_once_and_one_that_stalls_again(host, cache, monkeypatch):
+    monkeypatch.setattr(hosts, "SILENT_SECONDS", 1)
+    host.faults |= {"/first": ["silence"], "/second": ["stall"]}
+    assert from_links(host, cache) == CONTENT
+    assert len(host.starts("/first")) == 1 and len(host.starts("/second")) >= 2
+
+
+@pytest.mark.parametrize("status", [429, 503])
+@pytest.mark.parametrize("where", ["link", "hub's HEAD", "hub's GET"])
+def test_a_busy_host_is_given_the_time_that_it_asks_for(host, cache, waits, status, where):
+    faults = {"link": host.faults["/first"], "hub's HEAD": host.head_faults[ONE], "hub's GET": host.faults[ONE]}
+    faults[where].append((status, {"Retry-After": 40}))
+    assert from_links(host, cache) == CONTENT and from_hub(cache) == [CONTENT] * 2
+    assert waits in ([40], [41]) and not host.starts("/second")  # The hub's client adds a second.
+
+
+def test_the_hubs_own_rate_limit_and_a_date_are_waited_for_too(host, cache, waits):
+    later = formatdate(time.time() + 300, usegmt=True)
+    host.head_faults[ONE] = [(429, {"RateLimit": '"resolvers";r=0;t=55'}), (503, {"Retry-After": later})]
+    assert from_hub(cache) == [CONTENT] * 2
+    assert waits[0] == 55 and 200 < waits[1] <= 300
+
+
+def test_a_stale_token_does_not_stand_in_the_way_of_a_public_file(host, cache, monkeypatch):
+    host.stale_token = "hf_stale"
+    monkeypatch.setenv("HF_TOKEN", "hf_stale")
+    assert from_hub(cache) == [CONTENT] * 2
+    assert {login for *_, login in host.requests} == {None}
+
+
+@pytest.mark.parametrize("fault", ["cut", "short", "splice", "page"])
+def test_a_file_of_the_wrong_size_is_never_kept_though_no_checksum_is_stated(host, cache, fault):
+    host.states_checksums = False
+    host.faults[ONE] = [fault] * 99
+    with pytest.raises(UserError, match="From maker/set on Hugging Face: the transfer broke"):
+        from_hub(cache)
+    assert not list(cache.rglob("one.bin"))
+    host.faults[ONE] = [fault]
+    assert from_hub(cache) == [CONTENT] * 2
+
+
+def test_a_file_that_could_not_be_checked_is_not_downloaded(host, cache):
+    host.head_faults[ONE] = [(302, {"X-Repo-Commit": SHARDS.commit, "X-Linked-Etag": "1", "Location": "/first"})]
+    with pytest.raises(UserError, match="neither a size nor a checksum"):
+        from_hub(cache)
+
+
+def test_each_sources_failure_is_named_and_nothing_is_left(host, cache):
     host.faults |= {"/first": ["cut", 404], "/second": [403]}
     with pytest.raises(UserError, match=r"Found none\. Downloading it failed too\. From 127.* 404 .* 403 .*fetch=true"):
         from_links(host, cache)
-    (partial,) = cache.rglob("*.partial")
-    assert partial.read_bytes() == CONTENT[:99_000] and not (cache / "downloads" / MD5).exists()
-    partial.write_bytes(part)
-    host.requests.clear()
-    assert from_links(host, cache) == CONTENT and host.starts("/first") == starts
+    assert not [file for file in cache.rglob("*") if file.suffix != ".lock" and file.name != "downloads"]
 
 
-def test_a_killed_download_goes_on_and_waiting_jobs_share_it(host, cache):
+def test_a_full_disk_is_not_blamed_on_the_host(host, cache, monkeypatch):
+    monkeypatch.setattr(shutil, "move", Mock(side_effect=OSError(errno.ENOSPC, "No space left on device")))
+    with pytest.raises(UserError, match=r"^Cannot write .*No space left.*cache_dir"):
+        from_links(host, cache)
+    assert len(host.requests) == 1
+
+
+def test_whoever_may_read_a_new_file_may_read_a_download(host, cache):
+    from_links(host, cache)
+    (cache / "new").touch()
+    assert (cache / "downloads" / MD5 / "file").stat().st_mode == (cache / "new").stat().st_mode
+
+
+def test_after_a_kill_one_of_the_waiting_jobs_downloads_for_all(host, cache):
     host.faults["/first"] = ["stall"]
-    code = "import pathlib, sys; from seqdraw.data.disk.sources import downloaded as get"
-    code += "; get(*sys.argv[1:3], pathlib.Path(sys.argv[3]))"
-    url = f"{host.url}/first"
-    with subprocess.Popen([sys.executable, "-c", code, url, MD5, cache]) as holder, ThreadPoolExecutor(3) as pool:
+    code = "import pathlib, sys; from seqdraw.data.disk.downloads import Link, download"
+    code += "; download('', 0.1, [Link(*sys.argv[1:4])], pathlib.Path(sys.argv[4]))"
+    link = (f"{host.url}/first", "first", MD5)
+    with subprocess.Popen([sys.executable, "-c", code, *link, cache]) as holder, ThreadPoolExecutor(3) as pool:
         try:
-            wait_for(lambda: [file.stat().st_size for file in cache.rglob("*.partial")] == [99_000], 60)
-            waiting = [pool.submit(download, MISSING, 0.1, [Link(url, "first", MD5)], cache) for _ in range(3)]
+            wait_for(lambda: any(file.stat().st_size for file in cache.glob("downloads/*.partial/*")), 60)
+            waiting = [pool.submit(download, MISSING, 0.1, [Link(*link)], cache) for _ in range(3)]
         finally:
             holder.kill()
     assert [(job.result() / "first").read_bytes() for job in waiting] == [CONTENT] * 3
-    assert host.starts("/first") == [0, 99_000]
+    assert len(host.starts("/first")) == 2 and not list(cache.rglob("*.partial"))
 
 
 def test_a_download_tells_a_log_file_its_progress(host, cache, monkeypatch, capsys):
     start_logging()
     monkeypatch.setattr(progress, "NEWS_SECONDS", -1)
     from_links(host, cache)
-    assert capsys.readouterr().out.splitlines()[-1].startswith("download: 100% 100k/100k")
+    assert "download:  66% 65.5k/100k" in capsys.readouterr().out
+    from_hub(cache)
+    assert "one.bin: 100% 100k/100k" in capsys.readouterr().out
 
 
 def test_a_hub_file_is_checked_against_its_pin_or_else_the_hubs_own_hash(host, cache):
@@ -117,7 +182,8 @@ def test_a_gated_data_set_gets_the_steps_and_the_token_stays_with_the_hub(host, 
     monkeypatch.setenv("HF_TOKEN", "hf_wrong")
     with pytest.raises(UserError, match=r"refused this machine's login: .*accept the terms") as refusal:
         download(MISSING, 0.1, [SHARDS], cache)
-    assert len(host.requests) == 2 and "hf_wrong" not in str(refusal.value)
+    assert [login for *_, login in host.requests] == [None, None, "Bearer hf_wrong"]
+    assert "hf_wrong" not in str(refusal.value)
     monkeypatch.setenv("HF_TOKEN", "hf_right")
     with Host() as host.storage:
         stored = f"/{hashlib.sha256(CONTENT).hexdigest()}"
@@ -125,7 +191,7 @@ def test_a_gated_data_set_gets_the_steps_and_the_token_stays_with_the_hub(host, 
         with pytest.raises(UserError, match="wrong checksum"):
             download(MISSING, 0.1, [SHARDS], cache)
         assert (download(MISSING, 0.1, [SHARDS], cache) / "one.bin").read_bytes() == CONTENT
-    assert host.storage.requests == [("GET", stored, start, None) for start in (0, 0, 99_000, 0)]
+    assert {login for *_, login in host.storage.requests} == {None}
 
 
 def test_the_room_for_the_unpacked_copy_is_checked_before_a_byte_is_kept(host, cache, monkeypatch):
@@ -152,11 +218,13 @@ def test_offline_no_large_download_starts_and_a_small_one_skips_the_hub(host, ca
     assert [path for _, path, *_ in host.requests] == ["/first"]
 
 
-def test_what_a_release_downloaded_is_used_and_its_function_still_downloads(host, tmp_path, cache):
+def test_files_in_the_folders_of_downloads_are_used_without_a_request(host, tmp_path, cache):
+    """Users have these folders, so their names must stay."""
     tree = cifar_tree(tmp_path / "cifar-100-python", "python")
-    trees.archived(tree, cache / "downloads" / cifar100.MD5)
+    trees.archived(tree, cache / "downloads" / "eb9058c3a382ffc7106e4002c42a8d85")
     assert read_cifar100(tmp_path / "a" / "none", cache).fingerprint == read_cifar100(tree, cache).fingerprint
     assert not host.requests
-    assert downloaded(f"{host.url}/first", MD5, cache) == cache / "downloads" / MD5 / "first"
-    with pytest.raises(ConnectionError, match="wrong checksum"):
-        downloaded(f"{host.url}/first", "0" * 32, cache)
+    (cache / "downloads" / "set-aaaaaaaaaaaa").mkdir()
+    (cache / "downloads" / "set-aaaaaaaaaaaa" / "one.bin").write_bytes(CONTENT)
+    assert from_hub(cache) == [CONTENT] * 2
+    assert {path for _, path, *_ in host.requests} == {hub_path(SHARDS, "data/two.bin")}

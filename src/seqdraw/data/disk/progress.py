@@ -2,8 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from typing import Any
 
 from tqdm import tqdm
 
@@ -11,20 +10,26 @@ log = logging.getLogger(__name__)
 NEWS_SECONDS = 30
 
 
-@contextmanager
-def progress(job: str, total: int | None, initial: int = 0) -> Iterator[Callable[[int], None]]:
-    """Gives the function to tell of further bytes."""
-    done = initial
-    started = told = time.monotonic()
+class Progress(tqdm):
+    """It takes tqdm's arguments, so that pooch and huggingface_hub can drive it too."""
 
-    def advance(count: int) -> None:
-        nonlocal done, told
-        done += count
-        bar.update(count)
+    def __init__(self, desc: str, **options: Any) -> None:
+        super().__init__(desc=desc, **options | {"unit": "B", "unit_scale": True, "leave": False, "disable": None})
+        self._job = desc
+        self._started = self._told = time.monotonic()
+
+    def __bool__(self) -> bool:
+        """pooch asks this of a bar whose total is not known yet, which tqdm refuses."""
+        return True
+
+    def update(self, n: float | None = 1) -> None:
+        if not self.disable:
+            super().update(n)
+            return
+        self.n += n or 0
         now = time.monotonic()
-        if bar.disable and now > told + NEWS_SECONDS:
-            told = now
-            log.info(tqdm.format_meter(done, total, now - started, 0, job, unit="B", unit_scale=True, initial=initial))
-
-    with tqdm(desc=job, total=total, initial=initial, unit="B", unit_scale=True, leave=False, disable=None) as bar:
-        yield advance
+        if now > self._told + NEWS_SECONDS:
+            self._told = now
+            log.info(
+                self.format_meter(self.n, self.total, now - self._started, 0, self._job, unit="B", unit_scale=True)
+            )

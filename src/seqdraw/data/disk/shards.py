@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from seqdraw.data.disk.cache import Arrays, building, read_arrays, require_room, size_of, source_key
-from seqdraw.data.disk.progress import progress
+from seqdraw.data.disk.progress import Progress
 from seqdraw.data.disk.shard_formats import Sample
 from seqdraw.data.phrases import counted, some
 from seqdraw.errors import UserError
@@ -62,9 +62,9 @@ def unpack(splits: Sequence[Sequence[Path]], samples: Samples, root: Path) -> li
         size = sum(map(size_of, waiting))  # Images hardly shrink, so theirs is about the same.
         require_room(f"Unpacking {some(waiting, 1)}", size - written, root)
         log.info("Unpacking %s into %s", counted(len(waiting), "shard"), root)
-        with progress("unpack", size) as advance:
+        with Progress("unpack", total=size) as progress:
             for shard in waiting:
-                _unpack_once(shard, samples, root, advance)
+                _unpack_once(shard, samples, root, progress.update)
     return [_summed_up(shards, root) for shards in splits]
 
 

@@ -1,4 +1,4 @@
-"""Finds a data set under `data_dir`, which is never written to: as a folder, an archive or a download."""
+"""Finds a data set under `data_dir`, which is never written to: as a folder or an archive."""
 
 import os
 import re
@@ -6,13 +6,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from seqdraw.data.disk.archives import contains, is_archive, place_for, unpacked
-from seqdraw.data.disk.cache import building
-from seqdraw.data.disk.downloads import Link
 from seqdraw.data.disk.listing import is_clutter, subfolders
 from seqdraw.data.phrases import some
 from seqdraw.errors import UserError
-
-__all__ = ["downloaded", "is_archive", "locate", "locate_shards", "not_found", "unpacked"]
 
 _NAMED_DEPTH, _WRAPPED_DEPTH = 2, 5
 _MOST_WRAPPERS = 40  # A folder with more subfolders holds classes, and is not searched.
@@ -109,13 +105,3 @@ def _levels(top: Path, cache_dir: Path) -> Iterator[list[Path]]:
 def not_found(name: str, data_dir: Path, expected: str) -> UserError:
     where = f"in {data_dir.absolute()}" + ("" if data_dir.exists() else ", which does not exist")
     return UserError(f"Found no {name} {where}. Put {expected} there, or set data_dir to where it is.")
-
-
-def downloaded(url: str, md5: str, cache_dir: Path) -> Path:
-    """Raises ConnectionError if the transfer fails or its checksum is wrong."""
-    link = Link(url, url.rsplit("/", 1)[-1], md5)
-    if not link.found(cache_dir):
-        with building(link.folder(cache_dir), "cache_dir"):
-            if not link.found(cache_dir):
-                link.get(cache_dir)
-    return link.folder(cache_dir) / link.name

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from seqdraw.data.decode import image_size
-from seqdraw.data.disk.downloads import HubFiles, download
+from seqdraw.data.disk.downloads import download
+from seqdraw.data.disk.hosts import HubFiles
 from seqdraw.data.disk.index_files import read_names, read_records
 from seqdraw.data.disk.listing import Entry, class_entries, file_split, left_out, subfolders
 from seqdraw.data.disk.shard_formats import Sample, class_number, parquet_rows, preview

@@ -13,7 +13,8 @@ import numpy as np
 from PIL import Image
 
 from seqdraw.data.disk.cache import cached_arrays, source_key
-from seqdraw.data.disk.downloads import HubFiles, Link, download
+from seqdraw.data.disk.downloads import download
+from seqdraw.data.disk.hosts import HubFiles, Link
 from seqdraw.data.disk.listing import is_clutter
 from seqdraw.data.disk.shard_sets import PARQUET, ShardSet
 from seqdraw.data.disk.sources import locate, not_found

@@ -3,7 +3,8 @@
 import re
 from pathlib import Path
 
-from seqdraw.data.disk.downloads import Link, download
+from seqdraw.data.disk.downloads import download
+from seqdraw.data.disk.hosts import Link
 from seqdraw.data.disk.index_files import by_key, listed_path, numbered_rows
 from seqdraw.data.disk.listing import Entry, class_entries, file_split, left_out, subfolders
 from seqdraw.data.disk.sources import locate, not_found

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from seqdraw.data.disk.downloads import HubFiles
+from seqdraw.data.disk.hosts import HubFiles
 from seqdraw.data.disk.listing import cached_split, file_split, is_image
 from seqdraw.data.disk.shard_formats import Sample, class_number, parquet_rows, preview, tar_files, webdataset_samples
 from seqdraw.data.disk.shard_sets import PARQUET, ShardSet, parquet_names

@@ -7,8 +7,10 @@ import numpy as np
 from seqdraw.data.decode import decode
 from seqdraw.data.disk.archives import is_archive, unpacked
 from seqdraw.data.disk.cache import cached_arrays, source_key
+from seqdraw.data.disk.downloads import download
+from seqdraw.data.disk.hosts import Link
 from seqdraw.data.disk.listing import images_under, subfolders
-from seqdraw.data.disk.sources import downloaded, locate, not_found
+from seqdraw.data.disk.sources import locate, not_found
 from seqdraw.data.images import Array, ImageData, Split
 from seqdraw.errors import UserError
 
@@ -18,6 +20,7 @@ HALVES = {
     "images_background": "68d2efa1b9178cc56df9314c21c6e718",
     "images_evaluation": "6b91aef0f799c5bb55b94e3f2daec811",
 }
+_GIGABYTES_A_HALF = 0.01
 _SIDE = 105
 # Blocks of 3 x 3 pixels are averaged, so that all drawings fit in 120 MB.
 _BLOCK = 3
@@ -49,11 +52,9 @@ def _find(data_dir: Path, cache_dir: Path) -> list[Path]:
     root = locate(data_dir, cache_dir, ("omniglot",), holds, tuple(HALVES))
     if root is not None:
         return [source for half in HALVES if (source := _half_in(root, half))]
-    try:
-        return [downloaded(f"{URL}/{half}.zip", md5, cache_dir) for half, md5 in HALVES.items()]
-    except ConnectionError as error:
-        missing = not_found("Omniglot", data_dir, "images_background.zip and images_evaluation.zip, or their folders,")
-        raise UserError(f"{missing} Downloading it failed too: {error}.") from None
+    missing = not_found("Omniglot", data_dir, "images_background.zip and images_evaluation.zip, or their folders,")
+    links = [Link(f"{URL}/{half}.zip", f"{half}.zip", md5) for half, md5 in HALVES.items()]
+    return [download(missing, _GIGABYTES_A_HALF, [link], cache_dir) / link.name for link in links]
 
 
 def _half_in(folder: Path, half: str) -> Path | None:

@@ -5,7 +5,8 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from seqdraw.data.disk.downloads import HubFiles, Link, download
+from seqdraw.data.disk.downloads import download
+from seqdraw.data.disk.hosts import HubFiles, Link
 from seqdraw.data.disk.index_files import by_key, listed_path, numbered_rows
 from seqdraw.data.disk.listing import file_split, left_out
 from seqdraw.data.disk.shard_formats import Sample, parquet_rows, preview
