@@ -19,6 +19,7 @@ defaults:
   - optional recipe/task_sampler: ${task}_${sampler}
   - optional recipe/loss_sampler: ${loss}_${sampler}
   - experiment: null
+  - protocol: paper
 
 data_dir: ${oc.env:SEQDRAW_DATA,data}
 out_dir: runs
@@ -28,7 +29,7 @@ tag: null # free text; another tag is another run
 rerun: false # set an existing run aside and start afresh
 dry_run: false # list the runs and the steps that are left
 fetch: false # download and index data and weights, then stop; nothing else downloads ImageNet
-protocol: paper # or laptop, features, reduced: overrides that the data set or the task lists
+protocol: paper # each file in protocol/ writes its name here, as the run's label
 objective: null # the metric that a job returns to a sweeper; null is the first validation metric
 runs_per_gpu: 1 # for hydra/launcher=local_gpus and the SLURM presets
 

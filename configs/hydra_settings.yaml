@@ -26,5 +26,5 @@ hydra:
         train.py -m loss=ce,wswr_exact noise=0,0.5 seed=0,1,2
         train.py experiment=wswr_table1 protocol=laptop dry_run=true
     footer: |
-      noise is also any number from 0 to 1, and protocol is paper, laptop, features or reduced.
+      noise is also any number from 0 to 1.
       --cfg job prints a run's config; --hydra-help lists Hydra's flags.

@@ -9,14 +9,5 @@ dataset:
   name: cars
   num_classes: 196
   tasks: [retrieval]
-  protocols:
-    reduced:
-      model: resnet18
-      dataset.max_classes: 50
-      dataset.image_size: 112
-      optimizer.lr: 3.0e-5
-      trainer.batch_size: 48
-      trainer.epochs: 10
-      sampler.interval: 6
 task:
   images_per_class: 4 # PADS's value

@@ -12,8 +12,6 @@ dataset:
   image_size: 32
   mean: [0.5, 0.5, 0.5]
   std: [0.25, 0.25, 0.25]
-  protocols:
-    reduced: {} # it is small already
 trainer:
   epochs: 8 # about a minute on two cores
 tuned:

@@ -16,8 +16,6 @@ dataset:
   std: [0.22, 0.22, 0.22]
   val_fraction: 0.1
   val_whole_classes: true
-  protocols:
-    reduced: {} # it is small already
 task:
   images_per_class: 4
   steps_per_epoch: 12 # short, so that a curve has the 40 points of Dou et al.'s

@@ -10,15 +10,6 @@ dataset:
   num_classes: 22634
   tasks: [retrieval]
   val_whole_classes: true
-  protocols:
-    reduced:
-      model: resnet18
-      dataset.max_classes: 500
-      dataset.image_size: 112
-      optimizer.lr: 3.0e-5
-      trainer.batch_size: 48
-      trainer.epochs: 10
-      sampler.interval: 4
 task:
   recall_ks: [1, 10, 100]
 tuned:

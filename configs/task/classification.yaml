@@ -3,16 +3,6 @@
 task:
   _target_: seqdraw.tasks.classification.Classification
   name: classification
-  protocols: # for a data set that lists none of its own
-    reduced: {model: small_cnn, dataset.image_size: 32, trainer.epochs: 30}
-    features:
-      model: resnet18
-      model.frozen: true
-      model.head_width: 512
-      dataset.mean: null
-      dataset.std: null
-      trainer.precision: fp32 # a head is too small to gain from less
-      trainer.epochs: 30
 metrics:
   macro_top1: {_target_: seqdraw.metrics.macro_accuracy, k: 1}
   macro_top5: {_target_: seqdraw.metrics.macro_accuracy, k: 5}

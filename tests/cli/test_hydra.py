@@ -225,13 +225,6 @@ def test_a_nested_target_is_built_and_an_edit_to_your_own_loss_is_noticed(write,
     assert "from other source code than this" in capsys.readouterr().err
 
 
-def test_a_new_data_set_gets_its_tasks_reduced_size(write, tmp_path):
-    write("mine/dataset/new.yaml", "_target_: seqdraw.data.readers.read_demo\nname: new\nnum_classes: 100\n")
-    with composer_for(config_dir(), tmp_path / "mine") as composer:
-        _, config = composer.compose({"dataset": "new", "protocol": "reduced"})
-    assert (config.model["name"], config.dataset.image_size, config.protocol) == ("small_cnn", 32, "reduced")
-
-
 OWN_TASK = """import torch
 from seqdraw.tasks.task import Task, TaskBuilder
 

@@ -128,7 +128,6 @@ def test_the_loss_decides_the_task_and_nothing_stale_comes_along():
         ("dataset=cub sampler.ppo=replay", "custom"),
         ("protocol=features", "features"),
         ("loss=triplet", "custom"),
-        ("model=small_cnn dataset.fraction=0.06 dataset.image_size=16 trainer.epochs=130", "reduced"),
         ("protocol=reduced trainer.epochs=3", "reduced"),
     ],
 )
@@ -160,7 +159,7 @@ def test_only_the_papers_recipe_is_called_paper(overrides, protocol):
         ("trainer.monitor=top1 trainer.patience=2 dataset.val_fraction=0.1", "Use val_top1"),
         ("dataset=demo loss=supcon +loss.temperatur=1", "'temperatur'"),
         ("-m loss=ce,svm loss.m=3", "loss=ce has no key loss.m"),
-        ("protocol=small", "paper, custom, reduced, features"),
+        ("protocol=small", "features, laptop, paper, reduced"),
         ("dataset.image_size=100000", "dataset.image_size=100000 is past the limit"),
         ("loss.m=1000000000", "loss.m=1000000000"),
         ("-m seed=range(1000000000)", "Give seed fewer values"),

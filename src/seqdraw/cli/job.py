@@ -97,10 +97,10 @@ def _searches_on_validation(config: Config) -> bool:
 
 def _config_of_job(tree: Tree) -> Config:
     hydra, sweeper = HydraConfig.get(), _sweeper()
-    if sweeper == "grids":  # It has added what a protocol stands for to the overrides.
+    if sweeper == "grids":  # It has composed the run already, and these overrides are the outcome.
         config = as_config(tree)
     else:
-        config = _with_protocol(tree)
+        config = _composed_again(tree)
         _refuse_what_only_grids_serve(config, tree, sweeper)
     check_values(config)
     if sweeper:
@@ -110,7 +110,8 @@ def _config_of_job(tree: Tree) -> Config:
     return _with_paths_from(config, Path(hydra.runtime.cwd)) if hydra.job.chdir else config
 
 
-def _with_protocol(tree: Tree) -> Config:
+def _composed_again(tree: Tree) -> Config:
+    """Adds what Hydra cannot choose by itself, such as the protocol's file for this data set."""
     hydra = HydraConfig.get()
     (typed,) = points(typed_axes(hydra.overrides.task))
     composer = Composer(GlobalHydra.instance().config_loader(), hydra.job.config_name, hydra.overrides.hydra)

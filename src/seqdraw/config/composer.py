@@ -1,4 +1,4 @@
-"""Composes runs through Hydra, quickly enough for hundreds of them, with `protocol=` applied and short errors."""
+"""Composes runs through Hydra, quickly enough for hundreds of them, and with short errors."""
 
 import copy
 import re
@@ -49,10 +49,9 @@ class Composer:
         self.options = cache(self._list_options)
 
     def compose(self, point: Point) -> Composed:
-        """Its overrides are `point`, its protocol's and its loss's tuned values, less the keys that it lacks."""
+        """Its overrides are `point` and the files that follow from it, less the keys that this run lacks."""
         point = self._inherited(point) | point
-        tree, _ = self.tree(point)
-        point = protocols.overrides_of(tree) | point
+        point = self._protocol_file(point) | point
         tree, applied = self.tree(self._displaced_tuning(point) | point)
         if _needs_pretrained_weights(tree, point):
             tree, applied = self.tree(applied | {"model.weights": "${model.imagenet_weights}"})
@@ -110,8 +109,10 @@ class Composer:
     def _inherited(self, point: Point) -> Point:
         """Hydra chooses recipes by the name of the task's file. Where that finds none, its base's are chosen."""
         tree, choices = self._composed(self._for_groups(point))
-        option, task = choices.get("task"), tree.get("task")
-        base = base_of(task, self._ancestors(f"task/{option}")) if option and isinstance(task, dict) else None
+        if not isinstance(tree.get("task"), dict) or not isinstance(tree.get("dataset"), dict):
+            raise UserError("This config has no task or no dataset. Begin its file with `defaults: [config, _self_]`.")
+        option = choices.get("task")
+        base = base_of(tree["task"], self._ancestors(f"task/{option}")) if option else None
         if base is None or base == option:
             return {}
         inherited = {f"++task.{BUILDS_ON}": base}
@@ -120,6 +121,20 @@ class Composer:
             if choices.get(group) == own and own not in self.options(group) and of_base in self.options(group):
                 inherited[group] = of_base
         return inherited
+
+    def _protocol_file(self, point: Point) -> Point:
+        """Returns the override that adds the protocol's file for this data set and task, if it has such files."""
+        tree, choices = self._composed(self._for_groups(point))
+        if "protocol" not in choices:  # A stored run's config has no groups, and holds its protocol's values already.
+            return {}
+        protocols.refuse_keys_in_place_of_files(tree, choices)
+        protocol, dataset, task = choices["protocol"], choices["dataset"], choices["task"]
+        files = self.options(f"protocol/{protocol}")
+        if not files:
+            return {}
+        datasets = [dataset, *self._ancestors(f"dataset/{dataset}")]
+        tasks = [task, tree["task"].get(BUILDS_ON, task)]
+        return {f"+protocol/{protocol}": protocols.file_for(protocol, files, datasets, tasks)}
 
     def _displaced_tuning(self, point: Point) -> Point:
         """Hydra merges a recipe after the loss, but a loss must keep the values that it was tuned with."""
@@ -192,7 +207,7 @@ def search_path(*folders: Path | None) -> str:
 
 
 def as_config(tree: Tree) -> Config:
-    """Drops the keys that have done their work in composing, and names its protocol."""
+    """Drops the keys that have done their work in composing, and checks the rest against the schema."""
     for key in tree.get("experiment") or ():
         if key in Config.__annotations__:
             raise UserError(f"The experiment sets {key}, which needs `# @package _global_` as its file's first line.")
@@ -208,7 +223,8 @@ def as_config(tree: Tree) -> Config:
     config = parsing.parse({key: values[key] for key in bare if key != "tuned" and not _only_referred_to(key, bare)})
     if config.dataset.tasks and tree["task"].get(BUILDS_ON) in config.dataset.tasks:
         config.dataset.tasks = [*dict.fromkeys([*config.dataset.tasks, config.task["name"]])]
-    config.protocol = protocols.protocol_of(config, tree)
+    if config.protocol == "paper":  # `runs.complete` gives that label only to a run with the paper's settings.
+        config.protocol = "custom"
     return config
 
 

@@ -1,56 +1,40 @@
-"""`protocol=NAME` stands for overrides, which the data set's file lists, or else the task's."""
+"""Chooses which of a protocol's files, in `configs/protocol/<name>/`, serves a run.
 
+An interpolation in the defaults list cannot choose it, because Hydra then forbids the file to choose a model.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from seqdraw.config.overrides import Point, as_override_text
-from seqdraw.config.own_tasks import BUILDS_ON, shipped_tasks
-from seqdraw.config.parsing import dotted
-from seqdraw.config.schema import Config, as_tree, flattened
-from seqdraw.errors import UserError, check_choice
-
-# Labels that stand for no overrides.
-_PLAIN = ("paper", "custom")
-# Their keys vary with the option, so an override may not apply to every run.
-_VARYING_GROUPS = ("loss.", "sampler.", "algorithm.", "model.", "optimizer.", "schedule.")
+from seqdraw.errors import UserError
 
 
-def overrides_of(tree: dict[str, Any]) -> Point:
-    if not isinstance(tree.get("task"), dict) or not isinstance(tree.get("dataset"), dict):
-        raise UserError("This config has no task or no dataset. Begin its file with `defaults: [config, _self_]`.")
-    listed = listed_in(tree)
-    if "protocols" not in tree["task"] and not listed:
-        return {}  # A stored run's config, in which they are applied already.
-    check_choice("protocol", tree["protocol"], [*_PLAIN, *listed])
-    overrides = {key: as_override_text(value) for key, value in listed.get(tree["protocol"], {}).items()}
-    known = dict(dotted(tree))
-    for key in overrides:
-        if key not in known and not key.startswith(_VARYING_GROUPS):
-            raise UserError(f"protocol={tree['protocol']} sets {key}, which is no key. Correct the file that lists it.")
-    return overrides
+def file_for(protocol: str, files: Collection[str], datasets: Sequence[str], tasks: Sequence[str]) -> str:
+    """Returns the most specific of `files`. `datasets` and `tasks` name the run's own and then those it builds on."""
+    for dataset in datasets:
+        for name in (*(f"{dataset}_{task}" for task in tasks), dataset):
+            if name in files:
+                return name
+    for task in tasks:
+        if task in files:
+            return task
+    raise UserError(
+        f"protocol={protocol} serves {', '.join(files)}, and not dataset={datasets[0]} with task={tasks[0]}. "
+        f"Choose another protocol, or write protocol/{protocol}/{datasets[0]}_{tasks[0]}.yaml."
+    )
 
 
-def protocol_of(config: Config, tree: dict[str, Any]) -> str:
-    """The one that was asked for, or whose values were typed, or else `custom`."""
-    if config.protocol not in _PLAIN:
-        return config.protocol
-    actual = flattened(as_tree(config))
-    for name, values in listed_in(tree).items():
-        sizing = {key: value for key, value in values.items() if key != "trainer.eval_every"}
-        has = {key: actual.get(key, actual.get(f"{key}.name", value)) for key, value in sizing.items()}
-        if sizing and has == sizing:
-            return name
-    return "custom"
-
-
-def listed_in(tree: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """By protocol. A data set's entry may be split by task."""
-    task, dataset = tree["task"], tree["dataset"]
-    base = task.get(BUILDS_ON, task["name"])
-    listed = shipped_tasks().get(base, {}).get("protocols", {}) if BUILDS_ON in task else {}
-    listed = listed | task.get("protocols", {})
-    for name, values in dataset.get("protocols", {}).items():
-        if not any(isinstance(value, dict) for value in values.values()):
-            listed[name] = values
-        elif task["name"] in values or base in values:
-            listed[name] = values[task["name"] if task["name"] in values else base]
-    return listed
+def refuse_keys_in_place_of_files(tree: Mapping[str, Any], choices: Mapping[str, Any]) -> None:
+    """A key applies no protocol, so the run would train at full size. `choices` has the option of each group."""
+    for group in ("dataset", "task"):
+        if tree[group].get("protocols"):
+            raise UserError(
+                f"{group}={choices[group]} has a key `protocols`. Move each entry into a file of its own, such as "
+                f"protocol/reduced/{choices[group]}.yaml, written like configs/protocol/reduced/classification.yaml."
+            )
+    chosen = choices["protocol"]
+    if tree["protocol"] != chosen:
+        raise UserError(
+            f"protocol={chosen} is chosen, but a file labels the run `protocol: {tree['protocol']}`. Choose a protocol "
+            "on the command line or in a grid, and set that key only in the protocol's own file, to that file's name."
+        )

@@ -1,0 +1,2 @@
+# @package _global_
+# The recipe at full size, with nothing changed.

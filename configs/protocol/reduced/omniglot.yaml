@@ -1,0 +1,2 @@
+# @package _global_
+# It is small already, so nothing changes.
