@@ -181,7 +181,7 @@ def test_only_the_papers_recipe_is_called_paper(overrides, protocol):
         ("loss.k=100", "Use loss.k=99 or less"),
         ("loss.k=five", "loss.k='five' is not allowed"),
         ("loss=wswr_exact loss.p_k=[1,1,1,1,1]", "sum to 1"),
-        ("loss=wswr_mixed loss.k=50", "Change p_k or k"),
+        ("loss=wswr_bounded loss.k=50", "Change p_k or k"),
         ("trainer.epochs=many", "trainer.epochs=many does not fit"),
         ("trainer.epochs=0", "1 or more"),
         ("optimizer.lr=fast", "optimizer.lr='fast'"),
@@ -280,12 +280,6 @@ with contextlib.suppress(SystemExit):
     main({words.split()})
 print("torch" in sys.modules)"""
     assert python(code).endswith("False\n")
-
-
-def test_a_loss_keeps_the_rate_that_it_was_tuned_with_unless_one_is_typed():
-    rates = [config.optimizer["lr"] for config in planned("dataset=folder", "loss=ce,ce_robust,wswr_robust")]
-    assert rates == [0.025, 0.1, 0.3]
-    assert planned("dataset=folder", "loss=ce_robust", "optimizer.lr=0.5")[0].optimizer["lr"] == 0.5
 
 
 def test_runs_that_cannot_start_are_counted_apart_and_fail_a_dry_run(tmp_path, capsys):

@@ -17,10 +17,10 @@ from tests.running import TINY, planned, task_of, train
 META = torch.device("meta")
 RECIPES = [
     *([f"loss={name}"] for name in ("ce", "svm", "bitonic", "neuralsort", "softsort", "wswr", "wswr_exact")),
-    *([f"loss={name}"] for name in ("wswr_mixed", "gce", "sce", "elr", "logit_adjusted", "noised_topk")),
+    *([f"loss={name}"] for name in ("wswr_bounded", "gce", "sce", "elr", "logit_adjusted", "noised_topk")),
     ["loss=wswr", "trainer.ema=0.9"],
     ["loss=triplet", "sampler=semihard", "trainer.ema=0.9", "augment=affine"],
-    ["loss=wswr_robust", "loss.label_smoothing=0.1"],
+    ["loss=wswr_bounded", "loss.temperature=3", "loss.label_smoothing=0.1"],
     ["loss=triplet", "sampler=asr_ppo"],
     ["loss=margin", "sampler=distance"],
     ["loss=contrastive", "sampler=semihard"],

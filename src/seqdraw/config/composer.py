@@ -19,7 +19,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from seqdraw.config import directions, parsing, protocols  # noqa: F401  `directions` registers a resolver.
-from seqdraw.config.overrides import Point, as_arguments, as_override_text, parse, quoted
+from seqdraw.config.overrides import Point, as_arguments, parse, quoted
 from seqdraw.config.own_tasks import BUILDS_ON, base_of
 from seqdraw.config.schema import Config, flattened
 from seqdraw.errors import UserError
@@ -28,9 +28,6 @@ from seqdraw.paths import config_dir
 # A composed config in plain values, its interpolations still unresolved.
 Tree = dict[str, Any]
 
-
-# The groups whose `tuned` values win over a loss's own.
-_AFTER_THE_LOSS = ("recipe/loss", "recipe/sampler", "experiment")
 # The groups whose option config.yaml names after the task's.
 _CHOSEN_BY_TASK = {"recipe": "{dataset}_{task}", "recipe/task_sampler": "{task}_{sampler}"}
 
@@ -45,14 +42,14 @@ class Composer:
         self._loader, self._config_name, self._for_hydra = loader, config_name, list(for_hydra)
         self._sources: Sequence[Any] = ()  # where Hydra looks for files
         self._trees: dict[tuple[str, ...], tuple[Tree, Any]] = {}  # with the option that each group has
-        self._tuned_in, self._content = cache(self._read_tuned), cache(self._read_content)
+        self._content = cache(self._read_content)
         self.options = cache(self._list_options)
 
     def compose(self, point: Point) -> Composed:
         """Its overrides are `point` and the files that follow from it, less the keys that this run lacks."""
         point = self._inherited(point) | point
         point = self._protocol_file(point) | point
-        tree, applied = self.tree(self._displaced_tuning(point) | point)
+        tree, applied = self.tree(point)
         if _needs_pretrained_weights(tree, point):
             tree, applied = self.tree(applied | {"model.weights": "${model.imagenet_weights}"})
         return Composed(applied, as_config(tree))
@@ -85,10 +82,6 @@ class Composer:
     def _top_groups(self) -> list[str]:
         """Hydra loads the main config anew for each question, so most keys are best not asked about."""
         return self._loader.get_group_options("", ObjectType.GROUP, self._config_name, self._for_hydra)
-
-    def tuning_of(self, group: str, option: str) -> dict[str, Any]:
-        """What an option's file, or one that it builds on, sets under `tuned`, by dotted key."""
-        return self._tuned_in(f"{group}/{option}")
 
     def _list_options(self, group: str) -> list[str]:
         found = self._loader.get_group_options(group, config_name=self._config_name, overrides=self._for_hydra)
@@ -136,34 +129,13 @@ class Composer:
         tasks = [task, tree["task"].get(BUILDS_ON, task)]
         return {f"+protocol/{protocol}": protocols.file_for(protocol, files, datasets, tasks)}
 
-    def _displaced_tuning(self, point: Point) -> Point:
-        """Hydra merges a recipe after the loss, but a loss must keep the values that it was tuned with."""
-        tree, choices = self._composed(self._for_groups(point))
-        wanted = dict(self.tuning_of("loss", choices.get("loss")))
-        if not wanted:
-            return {}
-        later = [f"{group}/{choices.get(group)}" for group in _AFTER_THE_LOSS] + [str(self._config_name)]
-        for file in later:
-            wanted |= {key: value for key, value in self._tuned_in(file).items() if key in wanted}
-        typed, present = {key.lstrip("+~") for key in point}, flattened({"tuned": tree.get("tuned") or {}})
-        displaced = {key: value for key, value in wanted.items() if present.get(key) != value and key not in typed}
-        return {key: as_override_text(value) for key, value in displaced.items()}
-
-    def _read_tuned(self, name: str) -> dict[str, Any]:
-        tuned: dict[str, Any] = {}
-        for parent in self._parents(name):
-            tuned |= self._tuned_in(parent)
-        return tuned | flattened({"tuned": self._content(name).get("tuned") or {}})
-
     def _ancestors(self, name: str) -> Iterator[str]:
-        """The options that a file builds on, at any remove."""
-        for parent in self._parents(name):
-            yield parent.rpartition("/")[2]
-            yield from self._ancestors(parent)
-
-    def _parents(self, name: str) -> list[str]:
-        listed = [one for one in self._content(name).get("defaults", ()) if isinstance(one, str) and one != "_self_"]
-        return [Path(name).with_name(one.partition("@")[0].rpartition("/")[2]).as_posix() for one in listed]
+        """Yields the options of its own group that a file builds on, directly or through others."""
+        for entry in self._content(name).get("defaults", ()):
+            if isinstance(entry, str) and entry != "_self_":
+                parent = entry.partition("@")[0].rpartition("/")[2]
+                yield parent
+                yield from self._ancestors(Path(name).with_name(parent).as_posix())
 
     def _read_content(self, name: str) -> Any:
         folders = [Path(source.path) for source in self._sources if source.schema == "file"]
@@ -211,7 +183,7 @@ def as_config(tree: Tree) -> Config:
     for key in tree.get("experiment") or ():
         if key in Config.__annotations__:
             raise UserError(f"The experiment sets {key}, which needs `# @package _global_` as its file's first line.")
-    read = _tuned_keys_in(str(tree)) | _shipped_tuned_keys()
+    read = _tuned_keys_in(str(tree)) | _built_in_tuned_keys()
     for key in flattened({"tuned": tree.get("tuned") or {}}):
         if not any(key == other or key.startswith(f"{other}.") for other in read):
             raise UserError(f"No option reads {key}. Correct it, or set the option's own key.")
@@ -243,7 +215,7 @@ def _tuned_keys_in(text: str) -> set[str]:
 
 
 @cache
-def _shipped_tuned_keys() -> set[str]:
+def _built_in_tuned_keys() -> set[str]:
     return _tuned_keys_in("".join(path.read_text(encoding="utf-8") for path in config_dir().rglob("*.yaml")))
 
 
