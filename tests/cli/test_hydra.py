@@ -104,10 +104,11 @@ def test_the_local_rank_of_torch_distributed_launch_is_accepted(tmp_path, flag):
 
 def test_hydras_basic_sweeper_serves_too_with_a_protocol(tmp_path):
     arguments = ["-m", "hydra/sweeper=basic", "dataset=cifar100", "dataset._target_=seqdraw.data.readers.read_demo"]
+    arguments += ["loss=triplet", "sampler=semihard", "dataset.image_size=8", "dataset.val_fraction=0"]
     assert train(tmp_path, *arguments, "protocol=reduced", "model.width=2", "trainer.epochs=1", "noise=0,0.5") == 0
     configs = [stored_config(folder) for folder in run_folders(tmp_path)]
-    assert [(c["model"]["name"], c["model"]["width"], c["dataset"]["image_size"]) for c in configs] == [
-        ("small_cnn", 2, 16)
+    assert [(c["model"]["name"], c["model"]["width"], c["dataset"]["fraction"]) for c in configs] == [
+        ("small_cnn", 2, 0.1)
     ] * 2
 
 

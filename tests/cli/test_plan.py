@@ -74,9 +74,10 @@ def test_an_experiment_is_its_tables_runs(experiment, count, check):
     for config in configs:
         check(config)
         assert config.loss.get("k", 5) == (50 if experiment == "wswr_table3" else 5)
-    reduced = planned(f"experiment={experiment}", "protocol=reduced", "seed=0")
-    assert len(reduced) == sum(config.seed == 0 for config in configs)
-    assert {config.protocol for config in reduced} == {"reduced"}
+    protocol = "laptop" if check is assert_cifar_recipe else "reduced"
+    smaller = planned(f"experiment={experiment}", f"protocol={protocol}", "seed=0")
+    assert len(smaller) == sum(config.seed == 0 for config in configs)
+    assert {config.protocol for config in smaller} == {protocol}
 
 
 def test_a_typed_key_replaces_an_axis_where_it_applies():
@@ -126,9 +127,9 @@ def test_the_loss_decides_the_task_and_nothing_stale_comes_along():
         ("augment=mixup", "custom"),
         ("loss.temperature=2", "custom"),
         ("dataset=cub sampler.ppo=replay", "custom"),
-        ("protocol=features", "features"),
+        ("protocol=features loss=triplet", "features"),
         ("loss=triplet", "custom"),
-        ("protocol=reduced trainer.epochs=3", "reduced"),
+        ("protocol=laptop trainer.epochs=3", "laptop"),
     ],
 )
 def test_only_the_papers_recipe_is_called_paper(overrides, protocol):
@@ -153,7 +154,7 @@ def test_only_the_papers_recipe_is_called_paper(overrides, protocol):
         ("+tuned.sgd.rate=2", "No option reads tuned.sgd.rate"),
         ("+tuned.step.milestone=[1]", "No option reads tuned.step.milestone"),
         ("dataset=demo model=resnet18 +model.checkpoint_path=a.pt", "model.weights names the weights"),
-        ("protocol=features model.weights=null", "Set model.weights"),
+        ("protocol=laptop model.weights=null", "Set model.weights"),
         ("trainer.ema=1", "between 0 and 1"),
         ("noise=0.5 noise.validation=true", "needs validation images"),
         ("trainer.monitor=top1 trainer.patience=2 dataset.val_fraction=0.1", "Use val_top1"),
@@ -171,7 +172,9 @@ def test_only_the_papers_recipe_is_called_paper(overrides, protocol):
         ("runs_per_gpu=2", "hydra/launcher=local_gpus"),
         ("model=small_cnn model.frozen=true", "Set model.weights"),
         ("model.head_width=8", "Add model.frozen=true"),
-        ("protocol=features augment=strong", "embeds each image once"),
+        ("protocol=laptop augment=strong", "embeds each image once"),
+        ("protocol=features", "Use protocol=laptop"),
+        ("experiment=wswr_table1 protocol=reduced", "Use protocol=laptop"),
         ("dataset=cub augment=mixup", "mixes labels"),
         ("noise=1.5", "from 0 up to 1"),
         ("noise=nan", "from 0 up to 1"),
@@ -237,11 +240,8 @@ def test_pretrained_weights_bring_their_own_normalisation_unless_one_is_typed():
     assert planned(*vit, "model.weights=default")[0].dataset.mean == [0.5] * 3
     (config,) = planned(*vit, "recipe=finetune", "dataset.mean=[0.1,0.2,0.3]")
     assert (config.dataset.mean, config.dataset.std, config.optimizer["name"]) == ([0.1, 0.2, 0.3], [0.5] * 3, "adamw")
-    assert (
-        planned("recipe=finetune")[0].dataset.std
-        == planned("protocol=features")[0].dataset.std
-        == [0.229, 0.224, 0.225]
-    )
+    for command in ("recipe=finetune", "protocol=laptop", "protocol=features loss=triplet"):
+        assert planned(*command.split())[0].dataset.std == [0.229, 0.224, 0.225]
 
 
 def test_a_dry_run_lists_what_is_done_and_what_is_left(tmp_path, capsys):

@@ -49,7 +49,7 @@ def differences(first, second):
     ("task", "command"),
     [
         *((task, "dataset=imagenet") for task in ("same_name", "renamed", "copied")),
-        ("renamed", "protocol=features"),
+        ("renamed", "dataset=folder protocol=features"),
         ("copied", "protocol=laptop"),
         ("renamed", "dataset=imagenet recipe=finetune"),
         ("search", "dataset=cifar100 loss=triplet sampler=asr_pads protocol=features"),

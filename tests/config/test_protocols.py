@@ -43,6 +43,7 @@ def composed(tmp_path_factory):
     [
         ("dataset=imagenet", ("small_cnn", 32, 20, 10)),
         ("dataset=imagenet loss=triplet", ("resnet18", 112, 50, 10)),
+        ("dataset=cifar100 loss=triplet", ("small_cnn", 32, None, 40)),
         ("dataset=sop", ("resnet18", 112, 500, 10)),
         ("dataset=demo", ("small_cnn", 32, None, 8)),
         ("dataset=plain", ("small_cnn", 32, None, 30)),
@@ -96,6 +97,7 @@ def test_a_value_goes_only_to_the_options_that_have_its_key(composed):
             "protocol=laptop loss=triplet",
             "serves cifar100_classification, and not dataset=cifar100 with task=retrieval",
         ),
+        ("protocol=reduced dataset=relabelled", "Use protocol=laptop"),
         ("dataset=listing", "dataset=listing has a key `protocols`. Move .* protocol/reduced/listing.yaml"),
         ("task=listing protocol=reduced", "task=listing has a key `protocols`"),
         ("experiment=labelled", "Choose a protocol on the command line or in a grid"),

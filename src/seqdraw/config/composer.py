@@ -180,6 +180,8 @@ def search_path(*folders: Path | None) -> str:
 
 def as_config(tree: Tree) -> Config:
     """Drops the keys that have done their work in composing, and checks the rest against the schema."""
+    if "refusal" in tree:  # From the file of a protocol that must not serve this data set.
+        raise UserError(tree["refusal"])
     for key in tree.get("experiment") or ():
         if key in Config.__annotations__:
             raise UserError(f"The experiment sets {key}, which needs `# @package _global_` as its file's first line.")
