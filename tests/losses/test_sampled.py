@@ -10,7 +10,7 @@ from scipy.stats import chisquare
 
 from seqdraw.losses import ExactWSWRLoss, WSWRLoss, devices
 from seqdraw.losses.wswr.sampled import estimates, gumbel, portable
-from seqdraw.losses.wswr.sampled.loss import estimate
+from seqdraw.losses.wswr.sampled.estimates import estimate
 from seqdraw.losses.wswr.sampled.urn import fill_urn
 from tests.losses.oracles import expected_printed_gradient, log_chances, value_and_gradient
 from tests.running import python

@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_leaves
 
 from seqdraw.engine.train import build_trainer
 from seqdraw.losses.wswr.exact import portable
-from seqdraw.losses.wswr.sampled.loss import estimate
+from seqdraw.losses.wswr.sampled.estimates import estimate
 from seqdraw.tasks.runtime import Runtime
 from tests.running import TINY, planned, task_of, train
 

@@ -8,9 +8,7 @@ from seqdraw.losses import devices
 from seqdraw.losses.topk import ClassWeights, TopKLoss, check_limit
 from seqdraw.losses.wswr.exact.every_class.losses import class_losses
 from seqdraw.losses.wswr.gradient import refuse_forward_mode, with_gradient
-from seqdraw.losses.wswr.sampled.estimates import BACKENDS, estimate
-
-__all__ = ["WSWRLoss", "estimate"]
+from seqdraw.losses.wswr.sampled.estimates import BACKENDS
 
 MAX_M = 1_000_000
 # Of batch x m x k. The CPU holds a random number for each draw, so this is 8 GB.
