@@ -58,7 +58,6 @@ dataset:
   unseen_classes: null # for retrieval: true tests on half of the classes, false on all; null keeps a split that you gave
   split_seed: 0
   skip_broken: false
-  protocols: {} # by name, the overrides that replace the task's
 
 noise:
   rate: 1.0 # the chance that a label is replaced by the noise model's; noise=0.5 is noise.rate=0.5

@@ -155,7 +155,7 @@ def test_only_a_new_photo_is_embedded_and_each_keeps_its_own_features(photos, tm
 
 
 def test_a_head_is_standardised_on_the_training_images_alone():
-    (config,) = planned("protocol=features")
+    (config,) = planned("dataset=demo", "protocol=features")
     rows = np.random.default_rng(0).normal(3, 2, (50, 4)).astype(np.float32)
     head = build_model(config, 10, Split(rows, np.zeros(50)))
     np.testing.assert_allclose([head.mean, head.deviation], [rows.mean(0), rows.std(0, ddof=1)], rtol=1e-5)

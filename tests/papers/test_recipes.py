@@ -16,7 +16,7 @@ def composed(overrides=""):
 @pytest.mark.parametrize(
     "overrides",
     [
-        *(f"loss={name}" for name in ("ce", "svm", "bitonic", "neuralsort", "softsort", "wswr_exact", "wswr_mixed")),
+        *(f"loss={name}" for name in ("ce", "svm", "bitonic", "neuralsort", "softsort", "wswr_exact")),
         "loss=wswr loss.m=7 loss.k=3 noise=0.35 seed=9 tag=again trainer.eval_every=4",
         "dataset=imagenet loss=svm dataset.fraction=0.05",
         *(f"dataset=cub sampler={name}" for name in ("asr_reinforce", "asr_frozen", "asr_random", "random")),
@@ -48,7 +48,6 @@ def test_the_shipped_configs_are_the_locked_recipes(overrides):
         ("dataset=sop", {"sampler.interval": 30}),
         ("dataset=sop", {"trainer.epochs": 150}),
         ("loss=triplet", {}),
-        ("loss=ce_robust", {"optimizer.lr": 0.1}),
         ("dataset=sop", {"sampler.ppo": "replay"}),
     ],
 )

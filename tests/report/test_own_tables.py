@@ -235,8 +235,8 @@ def test_an_experiment_may_build_on_another_and_have_a_block_for_its_own_protoco
         "defaults: [mine, _self_]\ntable: {title: More}\ntiny: {seed: 0}\n"
     )
     (folder / "experiment" / "broken.yaml").write_text("defaults:\n  - override /hydra/sweeper: absent\n")
-    (folder / "dataset").mkdir()
-    (folder / "dataset" / "new.yaml").write_text("name: new\nprotocols: {tiny: {trainer.epochs: 1}}\n")
+    (folder / "protocol").mkdir()
+    (folder / "protocol" / "tiny.yaml").write_text("# @package _global_\nprotocol: tiny\ntrainer: {epochs: 1}\n")
     make_seeds(tmp_path, "loss=ce", LOW)
     (pivot,) = pivots(report(config_dirs=[folder]), "more")
     assert cell(pivot, "0", "ce").mean == 60 and cell(pivot, "0.5", "mine").is_missing

@@ -190,8 +190,7 @@ def as_config(tree: Tree) -> Config:
         if not any(key == other or key.startswith(f"{other}.") for other in read):
             raise UserError(f"No option reads {key}. Correct it, or set the option's own key.")
     bare = {key: value for key, value in tree.items() if key != "experiment"}
-    for group in bare.keys() & {"dataset", "task"}:
-        bare[group] = {key: value for key, value in bare[group].items() if key not in ("protocols", BUILDS_ON)}
+    bare["task"] = {key: value for key, value in bare["task"].items() if key != BUILDS_ON}
     with short_errors():
         values = resolved(bare)
     config = parsing.parse({key: values[key] for key in bare if key != "tuned" and not _only_referred_to(key, bare)})

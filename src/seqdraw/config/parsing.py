@@ -107,7 +107,6 @@ def _defaults() -> dict[str, Any]:
     shared: Any = OmegaConf.to_container(OmegaConf.load(config_dir() / "config.yaml"))
     keys = ("objective", "runs_per_gpu", "dataset", "trainer", "wandb", "model", "noise", "metrics")
     defaults: dict[str, Any] = {key: shared[key] for key in keys} | {"schedule": {}, "task": {}, "algorithm": {}}
-    defaults["dataset"].pop("protocols")
     defaults["trainer"].pop("ema_warmup")  # A stored config that lacks it keeps the schema's None.
     defaults["augment"] = OmegaConf.to_container(OmegaConf.load(config_dir() / "augment" / "paper.yaml"))
     return defaults

@@ -27,7 +27,7 @@ def file_for(protocol: str, files: Collection[str], datasets: Sequence[str], tas
 def refuse_keys_in_place_of_files(tree: Mapping[str, Any], choices: Mapping[str, Any]) -> None:
     """A key applies no protocol, so the run would train at full size. `choices` has the option of each group."""
     for group in ("dataset", "task"):
-        if tree[group].get("protocols"):
+        if "protocols" in tree[group]:
             raise UserError(
                 f"{group}={choices[group]} has a key `protocols`. Move each entry into a file of its own, such as "
                 f"protocol/reduced/{choices[group]}.yaml, written like configs/protocol/reduced/classification.yaml."

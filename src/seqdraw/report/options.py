@@ -12,11 +12,9 @@ import yaml
 
 from seqdraw.config.composer import Composer, Tree, composer_for
 from seqdraw.config.overrides import Point
-from seqdraw.config.parsing import dotted
 from seqdraw.config.schema import flattened
 from seqdraw.errors import UserError
 from seqdraw.paths import config_dir
-from seqdraw.report.declared import read_yaml
 
 log = logging.getLogger(__name__)
 Settings = dict[str, Any]
@@ -40,16 +38,8 @@ class Options:
         return (_shipped_composer() if shipped else self._own_composer()).tree(point)[0]
 
     def protocols(self) -> set[str]:
-        """The names of all that any data set, task or experiment lists."""
-        names: set[str] = set()
-        for root in (config_dir(), *self.config_dirs):
-            for file in (
-                path for group in ("dataset", "task", "experiment") for path in root.glob(f"{group}/[!.]*.yaml")
-            ):
-                for key, value in dotted(read_yaml(file)[0]):
-                    if key.rpartition(".")[2] == "protocols" and isinstance(value, dict):
-                        names |= value.keys()
-        return names
+        """The names of the built-in protocols and of the user's."""
+        return {path.stem for root in (config_dir(), *self.config_dirs) for path in root.glob("protocol/[!.]*.yaml")}
 
     def _new_own_composer(self) -> Composer:
         """Hydra looks in our folder first, so a user's file of the same name is laid over a copy of it."""
