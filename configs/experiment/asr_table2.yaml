@@ -11,10 +11,6 @@ features:
 
 table:
   title: "ASR Table 2: the first distribution"
-  where: {task: retrieval, noise: 0, sampler: [asr_ppo, asr_pads], loss: triplet}
-  unless:
-    - {dataset: [cars, sop]}
-    - {trainer.epochs: 150}
   rows: sampler.init
   metrics: [recall@1, recall@2, recall@4, recall@8, nmi, f1, train_loss]
   statistics: [last, dip, dip_epoch]

@@ -19,10 +19,6 @@ features:
 
 table:
   title: "ASR Table 3: samplers"
-  where: {task: retrieval, noise: 0, sampler.init: normal_low}
-  unless:
-    - {trainer.epochs: 150}
-    - {seed: 100} # retrieval_tuning's
   metrics: [recall@1, recall@4, recall@10, recall@100, nmi, f1]
   method_keys: [task.train_batch_norm_affine]
   plot: {x: method}

@@ -10,11 +10,6 @@ reduced:
 
 table:
   title: "ASR Table 4: a long run"
-  where: {task: retrieval, sampler: asr_ppo, loss: triplet, sampler.init: normal_low}
-  unless:
-    - {dataset: [cars, sop]}
-    - {trainer.epochs: [10, 32, 40]} # the other tables' runs
-  largest: trainer.epochs
   metrics: [recall@1, recall@2, recall@4, recall@8, nmi, f1]
   statistics: peak_epoch
   plot: {x: epoch}

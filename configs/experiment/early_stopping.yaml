@@ -13,7 +13,6 @@ grids:
 
 table:
   title: "Ours: cross-entropy, averaged and stopped early"
-  where: {dataset: cifar100, loss: ce, noise: [none, superclass], trainer.ema: 0.99, trainer.patience: 10}
   rows: noise
   metrics: [top1, top5]
   plot: {x: noise, label: label noise}

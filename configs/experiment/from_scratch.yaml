@@ -18,7 +18,6 @@ grids:
 
 table:
   title: "Ours: a small network from scratch, at noise 0.5"
-  where: {dataset: cifar100, model: small_cnn, dataset.fraction: 0.2, noise: 0.5, loss.k: 5}
   metrics: [top1, top5, wrong_labels_fitted]
   baseline: ce
   notes: Test accuracy in percent, and the percentage of the changed training labels that the network predicts.

@@ -19,7 +19,6 @@ grids:
 
 table:
   title: "Ours: choosing protocol=laptop, on validation"
-  where: {protocol: laptop, seed: 100, dataset.fraction: 0.2222}
   columns: [metric, noise]
   metrics: [val_top1, val_top5]
   notes: Accuracy in percent.

@@ -12,9 +12,6 @@ grids:
 
 table:
   title: "Ours: metric losses against the triplet loss"
-  where: {task: retrieval, noise: 0, sampler.init: normal_low}
-  unless: {seed: 100} # retrieval_tuning's
-  only_with: {loss: [multi_similarity, proxy_anchor, supcon]}
   metrics: [recall@1, recall@4, map@r, nmi]
   baseline: distance + triplet
   notes: Test scores in percent.

@@ -39,7 +39,6 @@ laptop:
 
 table:
   title: "Ours: noisy labels, with no clean ones to stop on"
-  where: {task: classification, noise.validation: true, loss.k: 5}
   method_keys: [trainer.ema, trainer.patience]
   controls:
     probe: {loss: ce, optimizer: ridge, optimizer.c: 2, model.head_width: 0, model.head_components: 0, trainer.ema: null}

@@ -25,8 +25,6 @@ grids:
 
 table:
   title: "Ours: metric learning under label noise"
-  where: {task: retrieval, sampler.init: normal_low, seed: [0, 1, 2]}
-  only_with: {sampler: soft_hard}
   columns: [metric, noise]
   metrics: [recall@1, map@r]
   baseline: soft_hard + triplet

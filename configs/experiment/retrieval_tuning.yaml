@@ -22,8 +22,6 @@ grids:
 
 table:
   title: "Ours: the main constant of three metric methods, on validation"
-  where: {task: retrieval, seed: 100, dataset: [cars, omniglot]}
-  every_method: true
   columns: [metric, noise]
   metrics: [val_recall@1]
   notes: Scores in percent. Under noise the validation labels are as noisy as the training ones.

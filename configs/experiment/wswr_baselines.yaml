@@ -14,8 +14,6 @@ grids:
 
 table:
   title: "Ours: the printed baseline, the unbiased one and the exact loss"
-  where: {task: classification, loss: [wswr, wswr_exact], loss.k: [5, 50], dataset.val_fraction: 0}
-  only_with: {loss: wswr, loss.baseline: unbiased}
   metrics: [top1, top5, top50]
   baseline: wswr_exact
   notes: Test accuracy in percent. Plain wswr has the baseline that the paper prints.

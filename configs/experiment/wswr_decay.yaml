@@ -9,7 +9,6 @@ grids:
 
 table:
   title: "Ours: accuracy against weight decay, at noise 0.5"
-  where: {protocol: laptop, noise: 0.5, loss.k: 5, dataset.val_fraction: 0}
   rows: optimizer.weight_decay
   columns: method
   metrics: [top1, top5]

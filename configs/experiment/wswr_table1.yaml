@@ -8,10 +8,6 @@ grids:
 
 table:
   title: "WSWR Table 1: accuracy under label noise"
-  where: {task: classification, loss.k: 5, dataset.val_fraction: 0}
-  unless:
-    - {dataset: imagenet}
-    - {protocol: laptop, optimizer.weight_decay: [1.0e-4, 4.0e-4, 3.0e-3, 6.0e-3]} # wswr_decay's
   rows: noise
   columns: method
   metrics: [top1, top5]

@@ -14,10 +14,6 @@ grids:
 
 table:
   title: "WSWR Table 2: speed and the number of trajectories, at noise 0.5"
-  where: {task: classification, loss.k: 5, noise: 0.5, dataset.val_fraction: 0}
-  unless:
-    - {dataset: imagenet}
-    - {protocol: laptop, optimizer.weight_decay: [1.0e-4, 4.0e-4, 3.0e-3, 6.0e-3]} # wswr_decay's
   metrics: [top1, top5, steps_per_second, steps_per_second/ce]
   plot: {x: loss.m, label: "trajectories, m", log: true, methods: [ce, wswr, wswr_exact]}
   notes: Test accuracy in percent. Plain wswr has m = 100. The paper's speeds are on a V100, and are never scored.

@@ -9,8 +9,6 @@ grids:
 
 table:
   title: "WSWR Table 3: k = 50, at noise 1"
-  where: {task: classification, loss.k: 50, noise: 1, dataset.val_fraction: 0}
-  unless: {dataset: imagenet}
   metrics: [top1, top50, steps_per_second, steps_per_second/ce]
   plot: {x: method}
   notes: Test accuracy in percent. Plain wswr has m = 100. The paper's speeds are on a V100, and are never scored.

@@ -12,8 +12,6 @@ grids:
 
 table:
   title: "WSWR Table 4: subsets of ImageNet"
-  where: {task: classification, loss.k: 5, dataset.val_fraction: 0}
-  min_rows: 2
   rows: dataset.fraction
   columns: method
   metrics: [top1, top5]

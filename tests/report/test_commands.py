@@ -18,7 +18,7 @@ from tests.tiers import slow_after
 def remainder(out_dir, name, config_dirs=()):
     report = Report(out_dir, config_dirs)
     (experiment,) = (one for one in report.experiments if one.name == name)
-    return remainder_of(report.section(experiment), out_dir, config_dirs)
+    return remainder_of(report.section(experiment), out_dir, report.options)
 
 
 def runs_of(command):
@@ -70,3 +70,11 @@ def test_an_experiment_of_your_own_names_its_folder(tmp_path, capsys):
     words = shlex.split(remainder(tmp_path, "mine", [folder.parent]).command)
     main([*words[2:], "dry_run=true"])
     assert "demo" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("ppo", ["replay", "lagged"])
+def test_a_learner_that_never_reads_the_ppo_setting_fills_its_cell_with_either_value(tmp_path, ppo):
+    for sampler in ("asr_frozen", "asr_ppo"):
+        make_run(tmp_path, f"dataset=cub sampler={sampler}", {"recall@1": 1}, sampler__ppo=ppo)
+    left = remainder(tmp_path, "asr_table3")
+    assert left.planned - left.missing == (2 if ppo == "lagged" else 1)

@@ -6,23 +6,15 @@ from seqdraw.report.build import Report
 from tests.report.made_up import cell, make_run, make_seeds, pivots
 from tests.running import planned
 
-BASE = [40, 60, 80]
 
-
-def led_by(points):
-    return [score + points + noise for score, noise in zip(BASE, (0, 0.01, -0.01), strict=True)]
-
-
-def test_the_baselines_wait_for_runs_of_their_own(tmp_path, report):
+def test_the_baselines_of_the_sampled_loss_are_rows_beside_the_exact_loss(tmp_path, report):
     for overrides in ("loss=wswr noise=0.5", "loss=wswr_exact noise=0.5"):
-        make_seeds(tmp_path, overrides, BASE)
-    assert not pivots(report(), "wswr_baselines")
-    make_seeds(tmp_path, "loss=wswr noise=0.5", led_by(2), loss__baseline="unbiased")
+        make_seeds(tmp_path, overrides, [40, 60, 80])
+    make_seeds(tmp_path, "loss=wswr noise=0.5", [42, 62.01, 81.99], loss__baseline="unbiased")
     scores, differences = pivots(report(), "wswr_baselines")
     assert [*scores.rows] == ["wswr", "wswr (baseline=unbiased)", "wswr_exact [ours]"]
-    assert scores.group.size == "full size" and cell(
-        differences, "wswr (baseline=unbiased)", "top-1"
-    ).mean == pytest.approx(2)
+    assert scores.group.size == "full size"
+    assert cell(differences, "wswr (baseline=unbiased)", "top-1").mean == pytest.approx(2)
 
 
 def test_clean_labels_stand_beside_the_noisy_validation_of_other_levels(tmp_path, report):

@@ -159,6 +159,7 @@ def test_printed_scores_lie_beside_the_file_however_they_were_saved(tmp_path, re
         ("metrics: top1}", "metrics: top1, above: high}", "Write a number"),
         ("metrics: top1}", "metrics: top1, statistic: dipp}", "Did you mean dip?"),
         ("title: Mine", "where: {optimizer.rl: 1}", "Did you mean optimizer.lr?"),
+        ("title: Mine", "unless: {dataset: imagenet}", "match its grids. Remove it"),
         ("title: Mine", "file: ../up", "no plain name"),
         ("title: Mine", "file: runs", "another file"),
         ("title: Mine", "plot: {x: nois}", "no setting nois"),

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from seqdraw.cli.report import main
+from seqdraw.papers.catalogue import printed_tables
 from seqdraw.papers.printed import printed_scores
 from seqdraw.papers.recipes import is_ours, locked_method
 from seqdraw.report.commands import remainder_of
@@ -120,8 +121,8 @@ def test_the_long_run_gives_its_peaks_and_stays_out_of_the_other_tables(tmp_path
 
 def test_a_run_with_a_validation_split_stays_out_of_the_papers_tables(tmp_path, report):
     make_run(tmp_path, "loss=wswr_exact dataset.val_fraction=0.1", {"top1": 1, "val_top1": 2, "val_top5": 3})
-    (why,) = report().in_no_table.values()
-    assert "dataset.val_fraction=0.1" in why
+    built = report()
+    assert not any(pivot.group.runs for name in printed_tables() for pivot in pivots(built, name))
 
 
 def edited(**changes):
@@ -188,12 +189,10 @@ def test_a_run_in_no_table_is_named_with_the_reason(tmp_path, report):
         make_seeds(tmp_path, f"protocol=laptop loss={loss}", [1])
     make_run(tmp_path, "protocol=laptop loss=ce", {"top1": 1}, loss__k=3, name="k")
     make_run(tmp_path, "protocol=laptop loss=ce", {"top1": 1}, optimizer__lr=0.01, name="rate")
-    make_run(tmp_path, "protocol=laptop loss=wswr", {"top1": 1}, loss__m=10, name="m")
     make_run(tmp_path, "protocol=laptop loss=ce", {"top1": 1}, name="z-copy")
     reasons = {run.name: why for run, why in report().in_no_table.items()}
-    assert reasons.keys() == {"k", "rate", "m", "z-copy"}
+    assert reasons.keys() == {"k", "rate", "z-copy"}
     assert "loss.k=3" in reasons["k"] and "optimizer.lr=0.01" in reasons["rate"] and "repeats" in reasons["z-copy"]
-    assert "wswr (m=10)" in reasons["m"]
 
 
 def test_a_run_that_an_edited_recipe_labelled_paper_is_not_full_size(tmp_path, report):
@@ -211,5 +210,8 @@ def test_a_users_task_or_an_algorithm_is_another_method_in_the_same_table(tmp_pa
     assert means == {"ce": 11, "ce (task=mine.Own, task.factor=2)": 21, "ce + coteaching": 31}
     (pivot, *_) = (one for one in pivots(report(), "wswr_table1") if one.group.runs)
     assert cell(pivot, "0", "ce (task=mine.Own, task.factor=2)").text() == "21.0 ± 1.4 (n=2)"
-    left = remainder_of(next(one for one in report().sections if one.experiment.name == "wswr_table1"), tmp_path)
+    built = report()
+    left = remainder_of(
+        next(one for one in built.sections if one.experiment.name == "wswr_table1"), tmp_path, built.options
+    )
     assert left.planned - left.missing == 1

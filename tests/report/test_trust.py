@@ -44,7 +44,7 @@ def test_measured_agreement_chooses_the_size_until_a_full_size_run_has_ended(tmp
 
 def test_runs_that_cannot_be_checked_say_so_and_lead_misleading_ones(tmp_path, report):
     ranked(tmp_path, "laptop", -1)
-    make_seeds(tmp_path, "trainer.epochs=3 loss=ce", [1], protocol="reduced")
+    make_seeds(tmp_path, "trainer.epochs=3 loss=ce", [1], protocol="reduced", noise__rate=0.3)
     section = section_of(report())
     (leader,) = section.leading
     assert leader.size == "reduced" and "may mislead" in section.caution(leader)

@@ -19,6 +19,7 @@ from seqdraw.report.commands import remainder_of
 from seqdraw.report.experiment_files import read_experiments
 from seqdraw.report.experiments import Conditions, Experiment, Table
 from seqdraw.report.groups import FULL, grouped, size_of
+from seqdraw.report.matching import Matcher
 from seqdraw.report.methods import Namer, as_text, label
 from seqdraw.report.options import Options
 from seqdraw.report.pivots import axis_values, pivots_of
@@ -40,6 +41,8 @@ class Report:
         runs, self.skipped = read_runs(out_dir)
         self.runs = selected(runs, where or {})
         self.frame = as_frame(self.runs)
+        matcher = Matcher(self.experiments, self.options)
+        self._fits = {run: matcher.fits(run) for run in self.runs}
         self.own_table, self._settings = own_table, {key for run in self.runs for key in run.settings}
 
     @cached_property
@@ -52,15 +55,14 @@ class Report:
         return sections
 
     def section(self, experiment: Experiment, chosen: Sequence[str] = ()) -> Section:
-        if not experiment.shipped:
-            experiment = replace(experiment, table=self._with_brought_keys(experiment.table))
-        table = experiment.table
-        is_open = table.every_method or not experiment.shipped
-        elsewhere = set() if is_open else self._shipped_methods - self._methods_of(experiment)
-        # A table may wait for runs of another task, so the shipped tables' metrics are known too.
-        awaited = [name for one in self.experiments if one.shipped and experiment.planned for name in one.table.metrics]
+        table = self._with_brought_keys(experiment.table)
+        experiment = replace(experiment, table=table)
+        # A table may wait for runs of another task, so the built-in tables' metrics are known too.
+        built_in = [one for one in self.experiments if one.built_in]
+        awaited = [name for one in built_in for name in one.table.metrics] if experiment.planned else []
         experiment.check_keys(self._settings, [*awaited, *(name for run in self.runs for name in run.metrics)])
-        groups, left_out = grouped(experiment, self.runs, self.frame, self.options, elsewhere)
+        fits = {run: found[experiment.name] for run, found in self._fits.items() if experiment.name in found}
+        groups, left_out = grouped(experiment, self.runs, fits, self.options)
         # A baseline from the other axis makes that the compared one.
         if table.baseline and not experiment.claims:
             for axis in table.axes:
@@ -68,8 +70,8 @@ class Report:
                     table = replace(table, compare=axis)
                     experiment = replace(experiment, table=table)
         values = {axis: [one for group in groups for one in axis_values(group, table, axis)] for axis in table.axes}
-        if "method" in values and experiment.planned:  # A claim may wait for runs of a method that we ship.
-            values["method"] += self._shipped_methods
+        if "method" in values and experiment.planned:  # A claim may wait for runs of a built-in method.
+            values["method"] += self._built_in_methods
         experiment.check_values(values, [*chosen, *table.baseline] if any(group.runs for group in groups) else chosen)
         # A table with no runs shows the paper's figures, unless smaller runs on its data set show them already.
         ran = {group.dataset for group in groups if group.runs}
@@ -80,14 +82,12 @@ class Report:
         return Section(experiment, groups, left_out, pivots, verdicts, found)
 
     def _with_brought_keys(self, table: Table) -> Table:
-        """A loss that ships its own rate is one method with it, and so stands in one table with the others."""
-        if table.select or not table.axes:
+        """A method that brings settings of other groups is one with them, and so stands in one table with the rest."""
+        if table.select or not table.axes or table.compared not in ("method", "loss.name", "sampler.name"):
             return table
-        for axis in {"method", "loss.name", "sampler.name"} & {table.compared}:
-            namer = Namer(axis, self.options)
-            brought = {key for run in self.runs for key in namer.brought_keys(run.settings)} & self._settings
-            return replace(table, method_keys=sorted({*table.method_keys, *(brought - {*table.axes})}))
-        return table
+        namer = Namer(table.compared, self.options)
+        brought = {key for run in self.runs for key in namer.brought_keys(run.settings)} & self._settings
+        return replace(table, method_keys=sorted({*table.method_keys, *(brought - {*table.axes})}))
 
     @property
     def agreements(self) -> list[Agreement]:
@@ -99,15 +99,13 @@ class Report:
 
     @cached_property
     def in_no_table(self) -> dict[Run, str]:
-        """Each with why the nearest table leaves it out: one of its task, with the fewest reasons and the most runs."""
+        """Each with why the experiment of the nearest grid leaves it out."""
         found = {}
-        for run in self.runs:
+        for run, fits in self._fits.items():
             if all(run in section.left_out for section in self.sections):
-                reasons = [("; ".join(one.left_out[run]), one) for one in self.sections]
-                why, nearest = min(
-                    reasons, key=lambda pair: ("task.name" in pair[0], pair[0].count(";"), len(pair[1].left_out))
-                )
-                found[run] = f"Not in {nearest.experiment.title}, because {why}."
+                gridded = [one for one in self.sections if one.experiment.name in fits]
+                nearest = min(gridded, key=lambda one: fits[one.experiment.name].rank)
+                found[run] = f"Not in {nearest.experiment.title}, because {nearest.left_out[run]}."
         return found
 
     @property
@@ -118,11 +116,9 @@ class Report:
         return f"{len(self.runs)} runs: {by_size}. {by_status or 'None finished'}."
 
     @cached_property
-    def _shipped_methods(self) -> set[str]:
-        return {name for experiment in self.experiments if experiment.shipped for name in self._methods_of(experiment)}
-
-    def _methods_of(self, experiment: Experiment) -> set[str]:
-        return set(map(Namer("method", self.options), experiment.planned))
+    def _built_in_methods(self) -> set[str]:
+        method = Namer("method", self.options)
+        return {method(cell) for experiment in self.experiments if experiment.built_in for cell in experiment.planned}
 
 
 def _with_reliability(verdict: Verdict, every: list[Agreement]) -> Verdict:
@@ -197,13 +193,13 @@ def _page(report: Report) -> str:
         lstrip_blocks=True,
     )
     templates.filters["base64"] = lambda content: base64.b64encode(content).decode()
-    templates.filters["remainder"] = lambda section: remainder_of(section, report.out_dir, report.options.config_dirs)
+    templates.filters["remainder"] = lambda section: remainder_of(section, report.out_dir, report.options)
     templates.globals["size_of"] = size_of
     others = [one for one in report.sections if one.experiment.name not in printed_tables()]
     return templates.get_template("index.html").render(
         report=report,
         papers=answers_by_paper(report.sections),
-        yours=[one for one in others if not one.experiment.shipped],
-        ours=[one for one in others if one.experiment.shipped],
+        yours=[one for one in others if not one.experiment.built_in],
+        ours=[one for one in others if one.experiment.built_in],
         legend=formats.LEGEND,
     )

@@ -2,14 +2,14 @@
 
 import re
 import shlex
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import mode
 
 from seqdraw.config.overrides import quoted
 from seqdraw.report.groups import FULL
-from seqdraw.report.options import Settings
+from seqdraw.report.methods import Namer, has_effect
+from seqdraw.report.options import Options, Settings
 from seqdraw.report.runs import Run
 from seqdraw.report.sections import Section
 
@@ -23,14 +23,13 @@ class Remainder:
     command: str
 
 
-def remainder_of(section: Section, out_dir: Path, config_dirs: Sequence[Path] = ()) -> Remainder:
+def remainder_of(section: Section, out_dir: Path, options: Options) -> Remainder:
     """The command is the whole experiment's, since training skips the runs that its folder has finished."""
     experiment = section.experiment
     full = [run for group in section.groups if group.size == FULL for run in group.runs]
     tag = mode([run.settings["tag"] for run in full] or [None])
     full = [run for run in full if run.settings["tag"] == tag]
-    ended = [run for run in full if run.has_ended]
-    missing = [one for one in experiment.planned_runs if not any(_is_run_of(one, run) for run in ended)]
+    missing = _missing(experiment.planned_runs, [run for run in full if run.has_ended], Namer("method", options))
     words = ["python", "train.py", f"experiment={experiment.name}"]
     if tag:
         words.append(_override("tag", tag))
@@ -38,7 +37,7 @@ def remainder_of(section: Section, out_dir: Path, config_dirs: Sequence[Path] = 
     folder = mode(folders or [_runs_folder(out_dir)])
     if folder != _USUAL_FOLDER:
         words.append(_override("out_dir", str(folder)))
-    holders = [one for one in config_dirs if Path(experiment.source).is_relative_to(one)]
+    holders = [one for one in options.config_dirs if Path(experiment.source).is_relative_to(one)]
     if holders:
         words.append(f"--config-dir={holders[0]}")
     return Remainder(len(missing), len(experiment.planned_runs), shlex.join(words))
@@ -49,14 +48,22 @@ def _runs_folder(out_dir: Path) -> Path:
     return out_dir.resolve().parent if out_dir.is_file() or (out_dir / "run.json").exists() else out_dir
 
 
-def _is_run_of(planned: Settings, run: Run) -> bool:
-    """A cell that chooses no algorithm and no task is not filled by a run with one."""
-    marks = {"algorithm.name": "algorithm.name", "task._target_": "task.name"}
-    if any(mark in run.settings and choice not in planned for mark, choice in marks.items()):
-        return False
-    if "algorithm.name" in planned and "algorithm.name" not in run.settings:
-        return planned["algorithm.name"] == "none"
-    return all(run.settings.get(key, value) == value for key, value in planned.items())
+def _missing(planned: list[Settings], ended: list[Run], method: Namer) -> list[Settings]:
+    """Methods compare by name, since a paper allows several values of an argument that a method never reads."""
+    names = {run: method(run.settings) for run in ended}
+    missing = []
+    for cell in planned:
+        runs, keys = ended, list(cell)
+        if "loss.name" in cell:
+            name = method(cell)
+            runs, keys = [run for run in ended if names[run] == name], [key for key in cell if not method.owns(key)]
+        if not any(_has_values(run.settings, cell, keys) for run in runs):
+            missing.append(cell)
+    return missing
+
+
+def _has_values(settings: Settings, cell: Settings, keys: list[str]) -> bool:
+    return all(settings[key] == cell[key] for key in keys if key in settings and has_effect(settings, key))
 
 
 def _override(key: str, text: str) -> str:

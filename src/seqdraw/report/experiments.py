@@ -13,7 +13,7 @@ from seqdraw.papers.printed import PrintedScore
 from seqdraw.papers.recipes import METHOD_GROUPS, locked_keys
 from seqdraw.report.methods import as_text
 from seqdraw.report.options import Settings
-from seqdraw.runs.name import UNNAMED_VALUES
+from seqdraw.runs.name import defaults_of
 
 Conditions = dict[str, Any]  # a value for each key, or a list of which any will do
 
@@ -35,13 +35,8 @@ class Table:
     columns: list[str] = field(default_factory=lambda: ["metric"])
     compare: str = ""
     where: Conditions = field(default_factory=dict)
-    unless: list[Conditions] = field(default_factory=list)
-    only_with: Conditions = field(default_factory=dict)
     method_keys: list[str] = field(default_factory=list)
     controls: dict[str, Conditions] = field(default_factory=dict)
-    every_method: bool = False
-    largest: str = ""
-    min_rows: int = 1
     statistics: list[str] = field(default_factory=lambda: ["last"])
     baseline: list[str] = field(default_factory=list)
     select: str = ""
@@ -100,8 +95,9 @@ class Experiment:
     planned: list[Settings] = field(default_factory=list)
     claims: list[Claim] = field(default_factory=list)
     printed: list[PrintedScore] = field(default_factory=list)
-    shipped: bool = False
+    built_in: bool = False
     planned_runs: list[Settings] = field(default_factory=list)  # `planned`, once for each seed
+    planned_under: dict[str, list[Settings]] = field(default_factory=dict)  # by a protocol that replaces axes
 
     @property
     def title(self) -> str:
@@ -114,6 +110,12 @@ class Experiment:
     @property
     def datasets(self) -> list[str]:
         return [*dict.fromkeys(one["dataset.name"] for one in self.planned if "dataset.name" in one)]
+
+    @cached_property
+    def tuning_seeds(self) -> set[int]:
+        """The seeds of a table that shows only validation scores. Its runs choose settings, so no test may use them."""
+        is_tuning = all(metric.startswith("val_") for metric in self.table.metrics)
+        return {one["seed"] for one in self.planned_runs} if is_tuning else set()
 
     @cached_property
     def parallel_methods(self) -> dict[str, list[str]]:
@@ -132,9 +134,8 @@ class Experiment:
         check_names(self.source, "row or column", [table.compared], table.axes)
         if not all(isinstance(own, dict) for own in table.controls.values()):
             raise UserError(f"{self.source}: a control has no settings. Write it as NAME: {{optimizer: ridge}}.")
-        conditions = [table.where, table.only_with, *table.unless]
-        conditions += [side for one in comparisons for side in (one.where, *one.unless)]
-        keys = [*table.axes, *table.method_keys, table.largest, *(key for side in conditions for key in side)]
+        conditions = [table.where, *(side for one in comparisons for side in (one.where, *one.unless))]
+        keys = [*table.axes, *table.method_keys, *(key for side in conditions for key in side)]
         keys += [key for score in self.printed for key in score.settings]
         keys += [table.plot.x] if table.plot and table.plot.x != "epoch" else []
         known = {
@@ -142,12 +143,13 @@ class Experiment:
             "protocol",
             *settings,
             *locked_keys(),
-            *UNNAMED_VALUES,
+            *defaults_of({}),
+            *(table.method_keys if self.built_in else ()),
             *(key for one in self.planned for key in one),
         }
-        check_names(self.source, "setting", map(setting_key, filter(None, keys)), known)
+        check_names(self.source, "setting", map(setting_key, keys), known)
         metrics = set(metrics)
-        if metrics and not self.shipped:
+        if metrics and not self.built_in:
             names = [*table.metrics, table.select, *(name for one in comparisons for name in one.metrics)]
             names += [score.metric for score in self.printed]
             check_names(

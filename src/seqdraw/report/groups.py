@@ -1,14 +1,14 @@
 """Sorts a table's runs into groups that differ only in seed and along its axes, and so may be compared."""
 
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import pandas as pd
-
 from seqdraw.papers.recipes import METHOD_GROUPS
 from seqdraw.report.experiments import Experiment, Table, unmet
-from seqdraw.report.methods import OPTIONAL_KEYS, Namer, as_text, heading, scalar
+from seqdraw.report.matching import Fit
+from seqdraw.report.methods import OPTIONAL_KEYS, Namer, as_text, has_effect, heading, scalar
 from seqdraw.report.options import Options, Settings
 from seqdraw.report.runs import STATUSES, Run
 from seqdraw.runs.completion import follows_a_paper
@@ -16,12 +16,12 @@ from seqdraw.runs.completion import follows_a_paper
 FULL, CUSTOM, SYNTHETIC = "full size", "custom", "synthetic"
 SIZES = (FULL, "laptop", "features", "reduced", CUSTOM, SYNTHETIC)
 _PROBLEM = ("dataset", "noise", "task", "data", "tag", *OPTIONAL_KEYS)  # what `select` never chooses
-_INTERVAL = "trainer.eval_every"  # It changes a run's result only under early stopping.
-_NOISY_VALIDATION = "noise.validation"  # It changes nothing on clean labels.
-_WARMUP = "trainer.ema_warmup"  # It changes nothing without an average.
+_INTERVAL = "trainer.eval_every"
+# A run that lacks one of these, or on which it has no effect, stands beside runs with any value of it.
+_OPTIONAL = (*OPTIONAL_KEYS, _INTERVAL, "noise.validation", "trainer.ema_warmup")
 _VAGUE = ("data", "noise.file")  # these name a group only if nothing else does
 Position = tuple[Any, ...]  # a value for each of the table's axes
-Reasons = dict[Run, list[str]]  # why each run is left out
+Reasons = dict[Run, str]  # why each run is left out
 
 
 @dataclass(eq=False)
@@ -68,58 +68,63 @@ class Group:
     def lower_is_better(self, metric: str) -> bool:
         return any(metric in run.lower_is_better for run in self.runs)
 
-    def place(self, settings: Settings, table: Table) -> list[Run]:
-        """The cell of a run with these settings."""
+    def position_of(self, settings: Settings, table: Table) -> Position:
         named = {axis: namer.plain if table.select else namer for axis, namer in self.namers.items()}
         position = tuple(named[axis](settings) if axis in named else scalar(settings.get(axis)) for axis in table.axes)
         if control := table.control_of(settings):
             position = tuple(
                 control if axis == table.compared else one for axis, one in zip(table.axes, position, strict=True)
             )
+        return position
+
+    def place(self, settings: Settings, table: Table) -> list[Run]:
+        """Returns the cell of a run with these settings, which it adds if need be."""
+        position = self.position_of(settings, table)
         self.examples.setdefault(position, settings)
         return self.cells.setdefault(position, [])
 
 
 def grouped(
-    experiment: Experiment, runs: list[Run], frame: pd.DataFrame, options: Options, elsewhere: set[str]
+    experiment: Experiment, runs: list[Run], fits: Mapping[Run, Fit], options: Options
 ) -> tuple[list[Group], Reasons]:
-    """Full size first. `frame` has a row for each of `runs`, and `elsewhere` the methods of other experiments."""
+    """Returns the groups, full size first, and why each other run is left out. Without grids there are no `fits`.
+
+    A group needs one run that is the experiment's own. The runs that compare with it then fill its other cells.
+    """
     table, method = experiment.table, Namer("method", options)
     reasons: Reasons = {}
-    controls: list[Run] = []
+    controls, candidates = list[Run](), list[Run]()
     for run in runs:
         settings = run.settings | {"protocol": run.protocol}
-        if keys := unmet(settings, table.where, table.unless):
-            reasons[run] = [f"it has {key}={as_text(settings[key])}" for key in keys]
+        if keys := unmet(settings, table.where):
+            reasons[run] = "it has " + " and ".join(f"{key}={as_text(settings[key])}" for key in keys)
+        elif fits and fits[run].barred:
+            reasons[run] = fits[run].barred
         elif table.control_of(settings):
             controls.append(run)
-            reasons[run] = ["it is a control, and no other run has its data and its network"]
-        elif elsewhere and method(settings) in elsewhere:
-            reasons[run] = [f"{method(settings)} belongs to another experiment"]
-    chosen = [number for number, run in enumerate(runs) if run not in reasons]
-    namers = _namers(table, options, [])
-    keys = [
-        key
-        for key in sorted({key for number in chosen for key in runs[number].settings})
-        if key not in ("seed", *table.axes)
-        and not any(namer.owns(key) for namer in namers.values())
-        and (not table.select or key in _PROBLEM or key.partition(".")[0] in _PROBLEM)
-    ]
-    optional = [key for key in keys if key in (*OPTIONAL_KEYS, _INTERVAL, _NOISY_VALIDATION, _WARMUP)]
-    required = [key for key in keys if key not in optional]
+            reasons[run] = "it is a control, and no other run has its data and its network"
+        else:
+            candidates.append(run)
+            reasons[run] = "it is nearer to the grid of another experiment"
+    own = {run for run in candidates if not fits or fits[run].is_own}
+    found = [*_comparable(candidates, table, options)] if own else []
+    covered = {run for _, typical, members in found if own.intersection(typical) for run in members}
     groups = []
-    sets = frame.loc[chosen].groupby(required, dropna=False, sort=False) if chosen else []
-    for _, alike in sets:
-        for shared, own, members in _variants([runs[number] for number in alike.index], optional):
-            shared |= {key: own[0].settings[key] for key in required if key in own[0].settings}
-            members = members + [run for run in controls if _stands_beside(run, shared)]
-            groups.append(_filled(Group(shared), own, members, experiment, options, reasons))
+    for shared, typical, members in found:
+        if own.intersection(typical) or own.intersection(members) - covered:
+            covered.update(members)
+            beside = [run for run in controls if _stands_beside(run, shared)]
+            group = Group(shared)
+            _fill(group, members + beside, own.union(beside), experiment, options, reasons)
+            group.size = _size_of_group(group, typical)
+            groups.append(group)
     groups = _worth_showing(groups, experiment, reasons)
     done = {group.dataset for group in groups if group.size == FULL}
     datasets = experiment.datasets
     for dataset in datasets:
         if dataset not in done and "dataset.name" not in table.axes:
-            groups.append(_filled(Group({"dataset.name": dataset}), [], [], experiment, options, reasons))
+            groups.append(Group({"dataset.name": dataset}))
+            _fill(groups[-1], [], set(), experiment, options, reasons)
     for group in groups:
         siblings = [other for other in groups if other.family == group.family]
         changes = _distinction(group, siblings, always=experiment.parallel_methods)
@@ -155,29 +160,37 @@ def _namers(table: Table, options: Options, peers: list[Settings]) -> dict[str, 
     }
 
 
-def _variants(runs: list[Run], keys: list[str]) -> Iterator[tuple[Settings, list[Run], list[Run]]]:
-    """For each value of the optional `keys`: the runs that have it, and those with the runs that serve any value."""
-    held = {run: {key: run.settings[key] for key in keys if _matters(run, key)}.items() for run in runs}
-    variants = [dict(items) for items in dict.fromkeys(map(tuple, held.values()))]
-    for variant in variants:
-        if not any(variant.items() < other.items() for other in variants):
-            own = [run for run in runs if held[run] == variant.items()]
-            yield dict(variant), own, [run for run in runs if held[run] <= variant.items()]
+def _comparable(runs: list[Run], table: Table, options: Options) -> Iterator[tuple[Settings, list[Run], list[Run]]]:
+    """Yields the settings that some runs share, the runs that have them all, and every run that compares with those."""
+    namers = _namers(table, options, []).values()
+    keys = [
+        key
+        for key in sorted({key for run in runs for key in run.settings})
+        if key not in ("seed", *table.axes)
+        and not any(namer.owns(key) for namer in namers)
+        and (not table.select or key in _PROBLEM or key.partition(".")[0] in _PROBLEM)
+    ]
+    optional, required = [key for key in keys if key in _OPTIONAL], [key for key in keys if key not in _OPTIONAL]
+    sets = defaultdict(list)
+    for run in runs:
+        sets[tuple(scalar(run.settings.get(key)) for key in required)].append(run)
+    for alike in sets.values():
+        held = {run: _in_effect(run.settings, optional) for run in alike}
+        variants = dict.fromkeys(held.values())
+        for variant in (one for one in variants if not any(one < other for other in variants)):
+            typical = [run for run in alike if held[run] == variant]
+            shared = {key: typical[0].settings[key] for key in required if key in typical[0].settings}
+            yield shared | dict(variant), typical, [run for run in alike if held[run] <= variant]
 
 
-def _matters(run: Run, key: str) -> bool:
-    if key == _INTERVAL and not run.stops_early:
-        return False
-    if key == _NOISY_VALIDATION and not run.settings.get("noise.rate"):
-        return False
-    if key == _WARMUP and not run.settings.get("trainer.ema"):
-        return False
-    return run.settings.get(key, "none") != "none"
+def _in_effect(settings: Settings, keys: list[str]) -> frozenset[tuple[str, Any]]:
+    return frozenset((key, settings[key]) for key in keys if key in settings and has_effect(settings, key))
 
 
-def _filled(
-    group: Group, own: list[Run], members: list[Run], experiment: Experiment, options: Options, reasons: Reasons
-) -> Group:
+def _fill(
+    group: Group, members: list[Run], own: set[Run], experiment: Experiment, options: Options, reasons: Reasons
+) -> None:
+    """Adds the planned cells and the runs. A method that the grids lack joins only if it has a run among `own`."""
     table = experiment.table
     planned = [] if table.ranked and members else experiment.planned  # Trials differ by protocol.
     peers = [run.settings for run in members if not table.control_of(run.settings)]
@@ -186,24 +199,30 @@ def _filled(
         if all(("loss.name" if axis == "method" else axis) in settings for axis in table.axes):
             group.place(settings, table)
     order = {position: number for number, position in enumerate(group.cells)}
+    positions = {run: group.position_of(run.settings | {"protocol": run.protocol}, table) for run in members}
+    axis = table.axes.index(table.compared)
+    compared = {position[axis] for position in group.cells} | {positions[run][axis] for run in members if run in own}
+    members = [run for run in members if positions[run][axis] in compared]
     # A seed counts once, though it was copied or ran again with another evaluation interval.
     first: dict[Any, Run] = {}
     for run in sorted(members, key=lambda one: (STATUSES.index(one.status), one.settings.get("trainer.eval_every", 0))):
-        cell = group.place(run.settings | {"protocol": run.protocol}, table)
-        twin = first.setdefault((id(cell), run.settings["seed"], table.select and trial_of(run)), run)
+        group.examples.setdefault(positions[run], run.settings)
+        twin = first.setdefault((positions[run], run.settings["seed"], table.select and trial_of(run)), run)
         if twin is run:
-            cell.append(run)
+            group.cells.setdefault(positions[run], []).append(run)
             group.runs.append(run)
         else:
-            reasons[run] = [f"it repeats {twin.place}"]
+            reasons[run] = f"it repeats {twin.place}"
     group.cells = dict(
         sorted(group.cells.items(), key=lambda one: (order.get(one[0], len(order)), *map(as_text, one[0])))
     )
-    # A method that the table names by its changes may have any, and still stand beside the paper's.
+
+
+def _size_of_group(group: Group, runs: list[Run]) -> str:
+    """A method that the table names by its changes may have any, and still be full size."""
     methods = [namer for namer in group.namers.values() if set(namer.groups) <= set(METHOD_GROUPS)]
-    sizes = {size_of(run, [key for one in methods for key in filter(one.owns, run.settings)]) for run in own}
-    group.size = min(sizes or {FULL}, key=SIZES.index)
-    return group
+    sizes = {size_of(run, [key for one in methods for key in filter(one.owns, run.settings)]) for run in runs}
+    return min(sizes, key=SIZES.index)
 
 
 def trial_of(run: Run) -> tuple[tuple[str, Any], ...]:
@@ -222,18 +241,12 @@ def _worth_showing(groups: list[Group], experiment: Experiment, reasons: Reasons
         why = ""
         if scored and not (table.select in scored if table.select else table.shown_metrics(scored)):
             why = f"it has no {table.select or table.metrics[0]}"
-        elif all(unmet(run.settings, table.only_with) for run in group.runs):
-            why = f"no run like it has {as_text(table.only_with)}"
-        elif (size := group.shared.get(table.largest, 0)) < max(one.shared.get(table.largest, 0) for one in siblings):
-            why = f"it has {table.largest}={size}, and others have more"
-        elif group.dataset not in experiment.datasets and len({one[0] for one in filled[group]}) < table.min_rows:
-            why = f"it fills fewer than {table.min_rows} rows"
-        # A lone cell beside a real table is a trial, or a run of another table.
+        # A lone cell beside a real table is a trial of some setting, and a search would add a table for each.
         elif experiment.planned and group.size != FULL and len(filled[group]) == 1 < len(filled[main]):
             changes = ", ".join(f"{key}={as_text(one)}" for key, one in _distinction(group, [main]).items())
             why = f"it alone has {changes}"
         kept += [] if why else [group]
-        reasons |= {run: [why] for run in group.runs if why}
+        reasons |= {run: why for run in group.runs if why}
     return kept
 
 

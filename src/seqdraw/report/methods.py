@@ -4,6 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from functools import cache
 from statistics import mode
 from typing import Any
 
@@ -11,7 +12,7 @@ from seqdraw.config.own_tasks import shipped_tasks
 from seqdraw.config.schema import flattened
 from seqdraw.papers.recipes import METHOD_GROUPS, is_ours, locked_method
 from seqdraw.report.options import Options, Settings
-from seqdraw.runs.name import UNNAMED_VALUES
+from seqdraw.runs.name import defaults_of
 
 # These choose a table or a size, not a method, and a run that lacks one stands beside any value of it.
 OPTIONAL_KEYS = ("loss.k", "sampler.interval", "noise.kind")
@@ -47,12 +48,26 @@ def label(value: Any) -> str:
     return f"{value} [ours]" if isinstance(value, str) and is_ours(value.partition(" ")[0]) else as_text(value)
 
 
-def _is_of_own_task(key: str) -> bool:
-    """The class of a user's task, which only its runs name, or an argument that ours lack."""
-    group, _, argument = key.partition(".")
-    if group != "task" or key in UNNAMED_VALUES:
-        return False
-    return argument == "_target_" or all(argument not in task for task in shipped_tasks().values())
+def has_effect(settings: Settings, key: str) -> bool:
+    """Whether a setting changes the result of a run. Some act only together with another."""
+    if key == "trainer.eval_every":
+        return settings.get("trainer.patience") is not None
+    if key in ("noise.kind", "noise.validation"):
+        return bool(settings.get("noise.rate"))
+    if key == "trainer.ema_warmup":
+        return bool(settings.get("trainer.ema"))
+    return True
+
+
+@cache
+def _built_in_task_keys() -> set[str]:
+    tasks = [flattened({"task": task}) for task in shipped_tasks().values()]
+    return {key for task in tasks for key in task | defaults_of(task)}
+
+
+def _is_task_class_or_own_argument(key: str) -> bool:
+    """A user's task is a method, so its class and the arguments that our tasks lack belong to the method's name."""
+    return key == "task._target_" or (key.startswith("task.") and key not in _built_in_task_keys())
 
 
 class Namer:
@@ -82,7 +97,7 @@ class Namer:
         }
 
     def owns(self, key: str) -> bool:
-        if self.groups == METHOD_GROUPS and _is_of_own_task(key) and key not in self.apart:
+        if self.groups == METHOD_GROUPS and _is_task_class_or_own_argument(key) and key not in self.apart:
             return True
         group = "dataset" if key == "data" else key.partition(".")[0]
         return key in self.extra or (group in self.groups and key not in OPTIONAL_KEYS and key not in self.apart)
@@ -91,10 +106,10 @@ class Namer:
         return " + ".join(str(settings[key]) for group in self.groups if (key := f"{group}.name") in settings) or "none"
 
     def __call__(self, settings: Settings, without: str = "") -> str:
-        name, changes = self.plain(settings), []
+        name, defaults, changes = self.plain(settings), defaults_of(settings), []
         for key in sorted(filter(self.owns, settings)):
             group, _, argument = key.partition(".")
-            if argument != "name" and key != without and self._is_named(settings, name, key):
+            if argument != "name" and key != without and self._is_named(settings, name, key, defaults):
                 shown = argument if group in self.groups else key.replace("task._target_", "task")
                 changes.append(f"{shown}={as_text(settings[key])}")
         return f"{name} ({', '.join(changes)})" if changes else name
@@ -105,12 +120,14 @@ class Namer:
         return {key: usual[0] for key in sorted(keys) if self.owns(key) and (usual := self._usual(settings, key))}
 
     def brought_keys(self, settings: Settings) -> list[str]:
-        """Settings of other groups that its options bring, such as a loss's own learning rate."""
+        """Settings of other groups that its options bring, such as `asr_pads` does of the task."""
         keys = [key for group in self.groups if group in METHOD_GROUPS for key in self._defaults(settings, group)]
         return [key for key in keys if key.partition(".")[0] not in METHOD_GROUPS]
 
-    def _is_named(self, settings: Settings, name: str, key: str) -> bool:
-        if _is_of_own_task(key):
+    def _is_named(self, settings: Settings, name: str, key: str, defaults: Settings) -> bool:
+        if key == "task._target_":
+            return all(settings[key] != task["_target_"] for task in shipped_tasks().values())
+        if _is_task_class_or_own_argument(key):
             return True
         varies = len(self._seen[name, key]) > 1
         if self.by_variation:
@@ -118,13 +135,14 @@ class Namer:
         if usual := self._usual(settings, key):
             return settings[key] not in usual
         if key in self.extra:
-            # An optimiser's values vary with the recipe, where a data set's keys have one default.
-            defaults = self.options.tree({}, shipped=True)["dataset"] if key.startswith("dataset.") else {}
-            known = self._commonest | flattened({"dataset": defaults}) | UNNAMED_VALUES
-            return settings[key] != known.get(key, settings[key])
+            # An optimiser's usual values vary with the recipe, so they are those that most of the peers have.
+            if key.startswith("optimizer.") or key not in defaults:
+                dataset = flattened({"dataset": self.options.tree({}, built_in=True)["dataset"]})
+                defaults = self._commonest | dataset
+            return settings[key] != defaults.get(key, settings[key])
         known = self._defaults(settings, key.partition(".")[0])
         is_added = bool(known) and key not in known
-        return (varies or is_added) and (key, settings[key]) not in UNNAMED_VALUES.items()
+        return (varies or is_added) and not (key in defaults and settings[key] == defaults[key])
 
     def _usual(self, settings: Settings, key: str) -> list[Any]:
         for group in self.groups:
@@ -135,7 +153,9 @@ class Namer:
 
     def _defaults(self, settings: Settings, group: str) -> dict[str, list[Any]]:
         name = settings.get(f"{group}.name", "")
+        in_papers = locked_method(group, name, settings.get("dataset.name"))
+        if in_papers or not name:
+            return in_papers
         # What an interpolation gives is unknown here, so such a key has no usual value.
-        in_file = self.options.settings_of(group, name) if name else {}
-        usual = {key: [] if "${" in str(value) else [value] for key, value in in_file.items()}
-        return usual | locked_method(group, name, settings.get("dataset.name"))
+        in_file = self.options.settings_of(group, name)
+        return {key: [] if "${" in str(value) else [value] for key, value in in_file.items()}

@@ -4,6 +4,7 @@ import logging
 import shutil
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,14 +13,12 @@ import yaml
 
 from seqdraw.config.composer import Composer, Tree, composer_for
 from seqdraw.config.overrides import Point
-from seqdraw.config.schema import flattened
+from seqdraw.config.schema import as_tree, flattened
 from seqdraw.errors import UserError
 from seqdraw.paths import config_dir
 
 log = logging.getLogger(__name__)
 Settings = dict[str, Any]
-# The groups in which a method may bring settings of its own, such as the rate that it was tuned with.
-_TUNABLE = ("optimizer", "schedule", "trainer", "augment")
 
 
 class Options:
@@ -31,11 +30,27 @@ class Options:
                 raise UserError(f"--config-dir {folder} is not a folder. Name the one that holds experiment/.")
         self.config_dirs = tuple(config_dirs)
         self.settings_of = cache(self._settings_of)
+        self.usual_run = cache(self._usual_run)
         self._own_composer = cache(self._new_own_composer)
 
-    def tree(self, point: Point, shipped: bool) -> Tree:
+    def tree(self, point: Point, built_in: bool) -> Tree:
         """A user's file wins over ours of the same name."""
-        return (_shipped_composer() if shipped else self._own_composer()).tree(point)[0]
+        return (_built_in_composer() if built_in else self._own_composer()).tree(point)[0]
+
+    def task_of(self, loss: str) -> str:
+        """Returns the task that a built-in loss trains."""
+        return _built_in_composer().tree({"loss": loss})[0]["task"]["name"]
+
+    def _usual_run(self, dataset: str, loss: str, protocol: str) -> Settings:
+        """Returns the flat config of these choices, leaving out a protocol or a data set that no file has."""
+        composer = self._own_composer() if self.config_dirs else _built_in_composer()
+        points = [{"loss": loss, "dataset": dataset}, {"loss": loss}]
+        if protocol not in ("paper", "custom"):
+            points.insert(0, points[0] | {"protocol": protocol})
+        for point in points:
+            with suppress(UserError, yaml.YAMLError, UnicodeError):
+                return flattened(as_tree(composer.compose(point).config))
+        return {}
 
     def protocols(self) -> set[str]:
         """The names of the built-in protocols and of the user's."""
@@ -58,8 +73,8 @@ class Options:
     def _settings_of(self, group: str, name: str) -> Settings:
         """Those of the option whose `name` this is. Empty if no file has it."""
         own = [path.stem for root in self.config_dirs for path in sorted(root.glob(f"{group}/[!.]*.yaml"))]
-        if name not in own and name in _shipped_composer().options(group):
-            return _shipped_settings(group, name)
+        if name not in own and name in _built_in_composer().options(group):
+            return _built_in_settings(group, name)
         for option in sorted(own, key=lambda option: option != name):
             try:
                 settings = _composed_settings(self._own_composer(), group, option)
@@ -72,22 +87,16 @@ class Options:
 
 
 def _composed_settings(composer: Composer, group: str, option: str) -> Settings:
-    tree, _ = composer.tree({group: option})
-    settings = flattened({group: tree[group] or {}})
-    usual = flattened(composer.tree({"task": tree["task"]["name"]})[0])
-    for key, value in flattened(tree).items():
-        if key.partition(".")[0] in _TUNABLE and usual.get(key) != value:
-            settings[key] = value
-    return settings
+    return flattened({group: composer.tree({group: option})[0][group] or {}})
 
 
 @cache
-def _shipped_settings(group: str, option: str) -> Settings:
-    return _composed_settings(_shipped_composer(), group, option)
+def _built_in_settings(group: str, option: str) -> Settings:
+    return _composed_settings(_built_in_composer(), group, option)
 
 
 @cache
-def _shipped_composer() -> Composer:
+def _built_in_composer() -> Composer:
     return _new_composer(config_dir())
 
 
