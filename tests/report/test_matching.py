@@ -19,11 +19,12 @@ PLACES = {
     "another table's k": ("loss=ce noise=1 loss.k=50", "wswr_table3"),
     "another table's data": ("dataset=imagenet loss=ce", "wswr_table4"),
     "another table's decay": (f"{LAPTOP} loss=ce optimizer.weight_decay=0.006", "wswr_decay"),
-    "a protocol's own decay": (f"{LAPTOP} loss=ce", "wswr_table1 wswr_table2 wswr_decay"),
+    "a protocol's own decay": (f"{LAPTOP} loss=ce", "wswr_table1 wswr_table2"),
     "typed data": ("dataset=omniglot sampler=asr_reinforce", "asr_table3"),
     "a paper's data, typed": ("dataset=cars sampler.init=normal_high", "asr_table2"),
     "a long run": ("dataset=cub trainer.epochs=150", "asr_table4"),
     "smaller images": ("dataset=cars dataset.image_size=112 sampler=asr_frozen", "asr_table3"),
+    "shared with our own": ("dataset=cars sampler=distance", "asr_table3"),
     "a seed for tuning": ("dataset=cars sampler=distance", "retrieval_tuning"),
 }
 SEEDS = {"another seed": 100, "a seed for tuning": 100}

@@ -76,12 +76,17 @@ def test_latex_compiles(written):
     assert "<script>alert(1)</script>" in text and "50% &" in text
 
 
-def test_an_earlier_reports_plots_go_and_other_files_stay(tmp_path, report, no_plots):
+def test_only_tables_with_runs_have_files_and_an_earlier_reports_go(tmp_path, report, no_plots):
+    earlier = make_run(tmp_path, "loss=ce noise=1 loss.k=50", {"top1": 1})
+    write_report(report(), folder := tmp_path / "report")
+    assert {path.name for path in folder.glob("*_*")} == {f"wswr_table3.{kind}" for kind in ("md", "csv", "tex")}
+    shutil.rmtree(earlier)
     make_seeds(tmp_path, "loss=ce", [1])
     for name in ("wswr_table1-7.png", "wswr_table1-mine.png"):
-        (tmp_path / name).touch()
-    write_report(report(), tmp_path)
-    assert [path.name for path in tmp_path.glob("*.png")] == ["wswr_table1-mine.png"]
+        (folder / name).touch()
+    write_report(report(), folder)
+    endings = (".md", ".csv", ".tex", "-2.tex", "-mine.png")
+    assert {path.name for path in folder.glob("*_*")} == {f"wswr_table1{ending}" for ending in endings}
 
 
 @pytest.mark.parametrize(("folder", "message"), [("", "holds no runs"), ("absent", "is not a folder")])
@@ -99,7 +104,7 @@ def test_publishing_logs_the_page_the_tables_and_the_plots(tmp_path, monkeypatch
     main([str(tmp_path), "--wandb"])
     (run,) = tmp_path.glob("report/wandb/offline-run-*")
     logged = {key.split(".")[0] for row in of_kind(run, "history") for key in as_dict(row.item)}
-    assert {"page", "claims", "wswr_table1", "wswr_table1-1", "asr_table4"} <= logged
+    assert {"page", "claims", "wswr_table1", "wswr_table1-1"} <= logged and "asr_table4" not in logged
     assert "report" in [artifact.name for artifact in of_kind(run, "artifact")]
     assert {record.project for record in of_kind(run, "run")} == {"theirs"}
     assert f"wandb sync {run}" in capsys.readouterr().out

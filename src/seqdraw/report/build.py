@@ -1,6 +1,8 @@
 """Puts a report together and writes its files."""
 
 import base64
+import io
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 import jinja2
+from PIL import Image
 
 from seqdraw.files import atomic_write
 from seqdraw.papers.catalogue import printed_tables
@@ -154,7 +157,7 @@ def draw_pictures(section: Section) -> list[Picture]:
 
 def write_report(report: Report, folder: Path) -> list[Path]:
     """Returns the files, the page first."""
-    sections, verdicts = [one for one in report.sections if one.pivots], formats.verdict_frame(report.verdicts)
+    verdicts = formats.verdict_frame(report.verdicts)
     files: dict[str, str | bytes] = {
         "index.html": "",
         "runs.csv": formats.as_csv(report.frame),
@@ -163,11 +166,14 @@ def write_report(report: Report, folder: Path) -> list[Path]:
         "agreement.csv": formats.as_csv(agreement_frame(report.agreements)),
     }
     tables = []
-    for section in sections:
-        experiment, section.pictures = section.experiment, draw_pictures(section)
-        files[f"{experiment.file}.md"] = formats.as_markdown(experiment.title, section.pivots)
-        files[f"{experiment.file}.csv"] = formats.as_csv(formats.cell_frame(section.pivots))
-        for number, pivot in enumerate(sorted(section.pivots, key=lambda pivot: not pivot.group.runs), 1):
+    for section in report.sections:
+        experiment, pivots = section.experiment, section.pivots_with_runs
+        if not pivots:
+            continue
+        section.pictures = draw_pictures(section)
+        files[f"{experiment.file}.md"] = formats.as_markdown(experiment.title, pivots)
+        files[f"{experiment.file}.csv"] = formats.as_csv(formats.cell_frame(pivots))
+        for number, pivot in enumerate(pivots, 1):
             tables.append(experiment.file if number == 1 else f"{experiment.file}-{number}")
             files[f"{tables[-1]}.tex"] = latex.as_latex(experiment.title, pivot, tables[-1])
         for picture in section.pictures:
@@ -175,14 +181,29 @@ def write_report(report: Report, folder: Path) -> list[Path]:
     files["tables.tex"] = latex.latex_document(tables)
     files["index.html"] = _page(report)
     folder.mkdir(parents=True, exist_ok=True)
-    # An earlier report's plots and tables may show runs that are gone.
-    for old in [path for section in report.sections for path in folder.glob(f"{section.experiment.file}-*")]:
-        if old.stem.rpartition("-")[2].isdigit() and old.suffix in (".png", ".pdf", ".tex"):
-            old.unlink()
+    _remove_earlier_tables(report, folder)
     for name, content in files.items():
         with atomic_write(folder / name) as file:
             file.write(content.encode() if isinstance(content, str) else content)
     return [folder / name for name in files]
+
+
+def _remove_earlier_tables(report: Report, folder: Path) -> None:
+    """They may show runs that are gone."""
+    names = "|".join(re.escape(section.experiment.file) for section in report.sections)
+    # Only in a report's folder: elsewhere a CSV of that name may be an experiment's printed scores.
+    if not (folder / "claims.csv").exists():
+        return
+    for path in folder.iterdir():
+        if re.fullmatch(rf"({names})(\.(md|csv|tex)|-\d+\.(png|pdf|tex))", path.name):
+            path.unlink()
+
+
+def _embedded(png: bytes) -> str:
+    """Returns a plot as base64, in 256 colours, which takes a third of the bytes."""
+    image, content = Image.open(io.BytesIO(png)), io.BytesIO()
+    image.convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE).save(content, "png", dpi=image.info["dpi"])
+    return base64.b64encode(content.getvalue()).decode()
 
 
 def _page(report: Report) -> str:
@@ -192,7 +213,7 @@ def _page(report: Report) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    templates.filters["embedded"] = _embedded
     templates.filters["remainder"] = lambda section: remainder_of(section, report.out_dir, report.options)
     templates.globals["size_of"] = size_of
     others = [one for one in report.sections if one.experiment.name not in printed_tables()]

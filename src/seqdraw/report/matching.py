@@ -26,7 +26,7 @@ class Distance(NamedTuple):
 
 class Fit(NamedTuple):
     distance: Distance
-    is_own: bool  # whether no built-in grid is nearer
+    is_own: bool  # whether the experiment has a table for the sake of this run
     barred: str = ""  # why the run cannot stand in the table at all
 
     @property
@@ -72,11 +72,13 @@ class Matcher:
         least = min((gaps[one.name].distance for one in rivals), default=None)
         nearest = {one.name: one for one in rivals if gaps[one.name].distance == least}
         tuning = next((name for name, one in nearest.items() if one.tuning_seeds), "")
+        # A run that the papers' tables have already is no reason to show one of ours.
+        owners = {tuning} if tuning else nearest.keys() & self._papers or nearest.keys()
         fits = {}
         for experiment in self._experiments:
             name, gap = experiment.name, gaps[experiment.name]
             if experiment.built_in:
-                fits[name] = Fit(gap.distance, name in nearest, self._why_barred(run, experiment, gap, tuning))
+                fits[name] = Fit(gap.distance, name in owners, self._why_barred(run, experiment, gap, tuning))
             else:  # A user's file may set more than its grid names, so it keeps every run that has the grid's values.
                 fits[name] = Fit(gap.distance, gap.has_named_values or least is None or gap.distance <= least)
         return fits

@@ -31,6 +31,11 @@ class Section:
     pictures: list[Picture] = field(default_factory=list)
     every_agreement: list[Agreement] = field(default_factory=list)  # of the whole report
 
+    @property
+    def pivots_with_runs(self) -> list[Pivot]:
+        """The others hold only the paper's figures, which the page alone shows."""
+        return [pivot for pivot in self.pivots if pivot.group.runs]
+
     def standing(self, group: Group) -> Standing:
         return standing_of(group, self.agreements, self.every_agreement)
 
