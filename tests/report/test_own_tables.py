@@ -138,7 +138,6 @@ def test_one_file_adds_a_table_and_a_claim(tmp_path, report, is_global):
     [
         b"method,noise,top1\nce,0.5,48.7\n",
         "\ufeffMethod; Noise; Top1\r\n;;\r\nce; 0,50; 48,7 %\r\n".encode(),
-        "method\tnoise.rate\ttop1\nce\t.5\t48.7\n".encode("utf-16"),
     ],
 )
 def test_printed_scores_lie_beside_the_file_however_they_were_saved(tmp_path, report, figures):

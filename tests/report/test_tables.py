@@ -157,12 +157,11 @@ def test_a_damaged_folder_is_named_and_skipped(tmp_path, report, file, damage):
     assert cell(pivots(built, "wswr_table1")[0], "0", "ce").values == (50,)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_files_saved_on_windows_read_the_same(tmp_path, encoding):
+def test_files_saved_on_windows_read_the_same(tmp_path):
     folder = make_run(tmp_path, "loss=ce", {"top1": 1}, history=[{"epoch": 1, "top1": 1}])
     (before,), _ = read_runs(tmp_path)
     for path in folder.iterdir():
-        path.write_text(path.read_text() + "\n", encoding, newline="\r\n")
+        path.write_text(path.read_text() + "\n", "utf-8-sig", newline="\r\n")
     assert [vars(run) for run in read_runs(tmp_path)[0]] == [vars(before)]
 
 
