@@ -18,6 +18,7 @@ from torchvision.datasets import ImageFolder
 from benchmarks.measure import Row, Setup, bounded, compare, in_fresh_process, race
 from seqdraw.data.batching import in_batches
 from seqdraw.data.disk.archives import unpacked
+from seqdraw.data.disk.image_writer import writing_images
 from seqdraw.data.disk.listing import cached_split, class_entries, file_split, subfolders
 from seqdraw.data.images import ImageFiles, Split
 from seqdraw.data.loaders import Loader, Pipeline, augmentation_keys
@@ -28,6 +29,8 @@ from seqdraw.tasks.runtime import Runtime
 
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 IMAGENET_SIZE = 1_281_167
+_PACK_EPOCHS = 3
+_AS_FAST = 1.0
 
 
 def loaders(setup: Setup) -> Iterator[Row]:
@@ -36,6 +39,42 @@ def loaders(setup: Setup) -> Iterator[Row]:
         yield in_fresh_process(_race_loaders, "generated 500 x 375 JPEGs", made, setup)
         if setup.data_dir and (sample := setup.data_dir / "imagenet" / "val_sample.tgz").is_file():
             yield in_fresh_process(_race_loaders, "the ImageNet sample", unpacked(sample, Path(scratch)) / "val", setup)
+    yield from _packs(setup)
+
+
+def _packs(setup: Setup) -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as scratch:
+        name, root = "generated 500 x 375 JPEGs", generated_photos(Path(scratch, "made"))
+        yield in_fresh_process(_race_pack_and_folder, name, root, Path(scratch, "first"))
+        if setup.data_dir and (sample := setup.data_dir / "imagenet" / "val_sample.tgz").is_file():
+            name, root = "the ImageNet sample", unpacked(sample, Path(scratch)) / "val"
+            yield in_fresh_process(_race_pack_and_folder, name, root, Path(scratch, "second"))
+
+
+def _race_pack_and_folder(name: str, root: Path, scratch: Path) -> Row:
+    """In CPU time and without workers. The two take turns at every batch, so that other programs slow both alike."""
+    torch.set_num_threads(1)
+    entries = class_entries([(folder, 0) for folder in subfolders(root)], root)
+    splits = []
+    for is_packed in (True, False):
+        folder = scratch / str(is_packed)
+        folder.mkdir(parents=True)
+        with writing_images(name, folder, 0, is_packed) as writer:
+            for path, _ in entries:
+                writer.add(path, (root / path).read_bytes())
+        splits.append(file_split(folder, [(location, 0) for location in writer.locations]))
+    loaders = [Loader(split, Pipeline(224, MEAN, STD)) for split in splits]
+    seconds = [0.0, 0.0]
+    for epoch in range(_PACK_EPOCHS):
+        batches = in_batches(stream(epoch).permutation(len(entries)), 32)
+        running = [loader.batches(batches, augmentation_keys(batches, stream(epoch))) for loader in loaders]
+        for step in range(len(batches)):
+            for which in (step % 2, 1 - step % 2):
+                started = time.process_time()
+                next(running[which])
+                seconds[which] += time.process_time() - started
+    work = f"loading {name} from a pack, over the CPU time from a folder"
+    return bounded(work, seconds[0] / seconds[1], "x", at_most=_AS_FAST)
 
 
 def generated_photos(root: Path) -> Path:

@@ -69,7 +69,7 @@ def _unpack_afresh(form: str, files: list[Path]) -> Cost:
     """The time is the CPU's, with the kernel's share. The clock's would mostly measure the disk and other programs."""
     with tempfile.TemporaryDirectory() as cache:
         started = time.process_time()
-        cost = timed(partial(unpack, [files], FORMATS[form].samples, Path(cache)), torch.device("cpu"))
+        cost = timed(partial(unpack, [files], FORMATS[form].samples, Path(cache), packed=True), torch.device("cpu"))
         return Cost(time.process_time() - started, cost.megabytes)
 
 

@@ -14,6 +14,12 @@ from tests.data import trees
 MODELS = [f"Make {letter} Coupe 2012" for letter in "ABCDEFGHIJKL"]
 
 
+def contents(data):
+    """The fingerprint, and each split's labels and images' bytes, wherever those lie."""
+    splits = (data.train, data.test)
+    return data.fingerprint, [(one.labels.tolist(), list(map(one.images.read, range(len(one))))) for one in splits]
+
+
 def dealt(rows, count):
     """Shuffled, so that every shard mixes the classes."""
     rows = [rows[index] for index in np.random.default_rng(0).permutation(len(rows))]

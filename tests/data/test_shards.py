@@ -1,5 +1,4 @@
 import io
-import os
 import shutil
 import signal
 import subprocess
@@ -7,18 +6,22 @@ import sys
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow.parquet
 import pytest
 
 from seqdraw.cli.console import start_logging
+from seqdraw.data.decode import decode, without_broken
 from seqdraw.data.disk import archives, progress
+from seqdraw.data.disk.changes import checksum
+from seqdraw.data.disk.image_writer import writing_images
+from seqdraw.data.disk.shards import unpack
 from seqdraw.data.hold_out import balanced_subset
 from seqdraw.data.readers import imagenet_shards as formats
 from seqdraw.data.readers import read_cars, read_cifar100, read_imagenet, read_sop
 from seqdraw.errors import UserError
 from tests.data import sharding, trees
-from tests.data.sharding import imagenet_shards, row, write_parquet, write_tar
+from tests.data.sharding import contents, imagenet_shards, row, write_parquet, write_tar
 from tests.data.test_cifar100 import write as cifar_tree
-from tests.data.trees import contents
 from tests.running import only_run, result_of, train
 
 SECOND = {
@@ -34,7 +37,7 @@ def tree(tmp_path_factory):
 
 
 def subset(data):
-    return [data.train.images.path(i).read_bytes() for i in balanced_subset(data.train.labels, 0.5, seed=0)]
+    return [data.train.images.read(i) for i in balanced_subset(data.train.labels, 0.5, seed=0)]
 
 
 @pytest.mark.parametrize("form", [*SECOND, "nameless"])
@@ -70,7 +73,57 @@ def test_cars_and_sop_are_the_same_in_parquet(tmp_path, cache, read, make, name)
         read(folder, cache)
 
 
-def test_folders_beside_shards_are_read_as_before(tree, tmp_path, cache):
+@pytest.mark.parametrize("form", SECOND)
+def test_a_shard_of_imagenet_takes_a_few_files_however_many_images_it_has(tree, tmp_path, cache, form):
+    data, expected = read_imagenet(imagenet_shards(tree, tmp_path, form, (1, 1)), cache), read_imagenet(tree, cache)
+    assert len(data.train) == 48 and len(list((cache / "shards" / "imagenet").rglob("*"))) == 2 * 4
+    assert checksum(data, cache) == checksum(expected, cache)
+    pixels = [[decode(path).tobytes() for path in one.train.images.locations()] for one in (data, expected)]
+    assert pixels[0] == pixels[1]
+
+
+def test_shards_that_lie_in_the_cache_as_a_file_an_image_are_used_as_they_are(tree, tmp_path, cache):
+    imagenet_shards(tree, tmp_path, "parquet")
+    shards = [sorted(tmp_path.glob(f"{split}-*")) for split in ("train", "validation")]
+    unpack(shards, formats.FORMATS["Parquet"].samples, cache / "shards" / "imagenet", packed=False)
+    data = read_imagenet(tmp_path, cache)
+    assert trees.contents(data) == trees.contents(read_imagenet(tree, cache)) and not list(cache.rglob("*.pack"))
+
+
+def test_a_pack_that_was_cut_short_never_gives_part_of_an_image(tree, tmp_path, cache):
+    data = read_imagenet(imagenet_shards(tree, tmp_path, "parquet", (1, 1)), cache)
+    (pack,) = cache.glob("shards/imagenet/train*/images.pack")
+    pack.write_bytes(pack.read_bytes()[:-1])
+    with pytest.raises(UserError, match=r"images\.pack/.*cut short: delete the folder"):
+        list(map(decode, data.train.images.locations()))
+    again = read_imagenet(tmp_path, cache)
+    assert (again.train.images.sizes < 0).sum() == without_broken(again, cache).skipped == 1
+
+
+@pytest.mark.parametrize("form", ["flat", "parquet", "parquet of one repeated image"])
+def test_a_small_shard_that_holds_more_than_the_disk_is_refused(tree, tmp_path, cache, monkeypatch, form):
+    """The disk has 3 MB, and the shard holds 8. Parquet stores a repeated value once, and states only that."""
+    imagenet_shards(tree, tmp_path, form.split()[0], (1, 1))
+    images = [bytes(10**5 + number * ("repeated" not in form)) for number in range(80)]
+    if form == "flat":
+        write_tar(tmp_path / "train_images_0.tar.gz", [(f"{n}_n00000000.JPEG", one) for n, one in enumerate(images)])
+    else:
+        rows = [{"image": {"bytes": one, "path": "n00000000_1.JPEG"}, "label": 0} for one in images]
+        pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), tmp_path / "train-00000-of-00001.parquet")
+    assert sum(file.stat().st_size for file in tmp_path.iterdir()) < 10**6
+    usage, used = shutil.disk_usage(cache), []
+
+    def disk_usage(_):
+        used.append(sum(file.stat().st_size for file in cache.rglob("*") if file.is_file()))
+        return usage._replace(free=3 * 10**6 - used[-1])
+
+    monkeypatch.setattr(shutil, "disk_usage", disk_usage)
+    with pytest.raises(UserError, match=r"Unpacking .* needs .*free space"):
+        read_imagenet(tmp_path, cache)
+    assert max(used) <= (3 * 10**6 if "repeated" in form else 0) and not list(cache.rglob("*pack*"))
+
+
+def test_folders_beside_shards_are_read_in_their_place(tree, tmp_path, cache):
     imagenet_shards(tree, tmp_path / "imagenet-1k", "parquet")
     folders = shutil.copytree(tree, tmp_path / "imagenet")
     assert read_imagenet(tmp_path, cache).train.images.root == folders and not (cache / "shards").exists()
@@ -105,10 +158,10 @@ def test_a_missing_or_damaged_shard_is_named_and_can_be_replaced(tree, tmp_path,
         shard.write_bytes(content)
         with pytest.raises(UserError, match=f"{shard.name} is damaged"):
             read_imagenet(tmp_path, cache)
-    first = {file: file.stat().st_mtime_ns for file in cache.rglob("*.[jJ][pP]*[gG]")}
+    first = {file: file.stat().st_mtime_ns for file in cache.rglob("images.pack")}
     shard.write_bytes(whole)
     assert contents(read_imagenet(tmp_path, cache)) == contents(read_imagenet(tree, cache))
-    assert len(first) == 16 and all(file.stat().st_mtime_ns == time for file, time in first.items())
+    assert len(first) == 1 and all(file.stat().st_mtime_ns == time for file, time in first.items())
 
 
 def test_absent_last_shards_a_missing_split_and_mixed_copies_are_named(tree, tmp_path, cache):
@@ -175,8 +228,11 @@ def test_no_name_in_a_shard_leads_out_of_the_cache_or_over_another_image(tree, t
     for form in ("parquet", "flat"):
         images = contents(read_imagenet(tmp_path / "data" / form, cache))[1][0][1]
         assert sorted(images) == sorted(file.read_bytes() for file in files)
-    written = list(tmp_path.rglob("*.JPEG"))
-    assert len(written) == 16 and all(file.is_relative_to(cache / "shards") for file in written)
+    assert not list(tmp_path.rglob("*.JPEG"))
+    with writing_images("shard", cache, 0, packed=False) as writer:
+        for name, file in zip(names, files, strict=True):
+            writer.add(name, file.read_bytes())
+    assert [file.parent for file in tmp_path.rglob("*.JPEG")] == [cache / "0"] * 4
 
     with tarfile.open(tmp_path / "data" / "flat" / "val_images.tar.gz", "w:gz") as tar:
         link = tarfile.TarInfo(names[0])
@@ -204,30 +260,30 @@ def test_all_shards_must_fit_before_any_is_unpacked(tree, tmp_path, cache, monke
 
 KILLED_IN_THE_21ST_IMAGE = """
 import os, pathlib, signal, sys
+from seqdraw.data.disk import packs
 from seqdraw.data.readers import read_imagenet
 
-write, written = pathlib.Path.write_bytes, []
-def write_or_die(path, content):
-    written.append(path)
-    write(path, content if len(written) < 21 else content[:100])
+append, written = packs.append, []
+def append_or_die(pack, name, content):
+    written.append(name)
     if len(written) == 21:
+        pack.flush()
         os.kill(os.getpid(), signal.SIGKILL)
-pathlib.Path.write_bytes = write_or_die
+    return append(pack, name, content)
+packs.append = append_or_die
 read_imagenet(*map(pathlib.Path, sys.argv[1:]))
 """
 
 
-def test_unpacking_goes_on_at_the_image_where_it_was_killed(tree, tmp_path, cache, monkeypatch):
+def test_unpacking_goes_on_at_the_shard_where_it_was_killed(tree, tmp_path, cache, monkeypatch):
     imagenet_shards(tree, tmp_path, "flat")
     killed = subprocess.run([sys.executable, "-c", KILLED_IN_THE_21ST_IMAGE, tmp_path, cache])
     assert killed.returncode == -signal.SIGKILL
-    whole = [file for file in cache.rglob("*.JPEG") if file.stat().st_size > 100]
-    for file in whole:
-        os.utime(file, ns=(0, 0))
+    assert list(cache.rglob("*.partial"))
     opened, tar_files = [], formats.tar_files
     monkeypatch.setattr(formats, "tar_files", lambda shard: opened.append(shard.name) or tar_files(shard))
     assert contents(read_imagenet(tmp_path, cache)) == contents(read_imagenet(tree, cache))
-    assert len(whole) == 20 and not any(file.stat().st_mtime_ns for file in whole)
+    assert not list(cache.rglob("*.partial"))
     assert opened == ["train_images_1.tar.gz", "train_images_2.tar.gz", "val_images.tar.gz"]
 
 

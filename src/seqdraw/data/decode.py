@@ -13,6 +13,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from seqdraw.data.disk.cache import cached_arrays
 from seqdraw.data.disk.changes import stamp
+from seqdraw.data.disk.packs import open_image
 from seqdraw.data.images import Array, ImageData, ImageFiles, Split
 from seqdraw.data.phrases import counted, some
 from seqdraw.errors import UserError
@@ -46,7 +47,7 @@ def image_size(path: Path | str) -> tuple[int, int] | None:
 def _opened(path: Path | str) -> Iterator[Image.Image]:
     Image.init()
     try:
-        with warnings.catch_warnings(), open(path, "rb") as file:  # noqa: PTH123
+        with warnings.catch_warnings(), open_image(path) as file:
             warnings.simplefilter("ignore")
             yield Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])
     except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from seqdraw.data.disk.packs import open_image
 from seqdraw.data.phrases import sized, some
 from seqdraw.errors import UserError
 
@@ -20,7 +21,10 @@ _FINGERPRINTED_FILES = 64
 
 @dataclass(frozen=True)
 class ImageFiles:
-    """Paths packed into arrays. A forked worker would copy a list of strings as it read them."""
+    """Images on disk. Their paths are held in arrays, because a forked worker would copy a list as it read it.
+
+    A path may lead into a pack of many images, so read it with `read` or `seqdraw.data.decode.decode`.
+    """
 
     root: Path
     names: Array  # the bytes of all paths, absolute or relative to `root`
@@ -48,6 +52,10 @@ class ImageFiles:
         """For workers: a `Path` interns its parts, which makes a fork copy Python's table of them."""
         start, stop = self.spans[index]
         return os.path.join(self.root, os.fsdecode(self.names[start:stop].tobytes()))  # noqa: PTH118
+
+    def read(self, index: int) -> bytes:
+        with open_image(self.location(index)) as file:
+            return file.read()
 
     def locations(self) -> list[str]:
         return [self.location(index) for index in range(len(self))]
@@ -206,7 +214,7 @@ def fingerprint_of(*splits: Split) -> str:
 def file_digest(path: Path | str) -> bytes:
     """Empty for a file that cannot be read: decoding it gives the error."""
     try:
-        with open(path, "rb") as file:  # noqa: PTH123  A million Path objects are slow.
+        with open_image(path) as file:
             return hashlib.sha256(file.read()).digest()
     except (OSError, ValueError):
         return b""

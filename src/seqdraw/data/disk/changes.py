@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from seqdraw.data.disk.cache import cached_arrays
+from seqdraw.data.disk.packs import place_of
 from seqdraw.data.images import Array, ImageData, ImageFiles, file_digest
 
 # Past these, looking at every file would hold up each run for minutes.
@@ -29,12 +30,16 @@ def statuses(paths: Sequence[str]) -> Array:
 
 
 def _status(path: str) -> tuple[int, int, int]:
+    place = place_of(path)
     try:
-        status = os.stat(path)  # noqa: PTH116  A million Path objects are slow.
+        status = os.stat(place.pack if place else path)  # noqa: PTH116  A million Path objects are slow.
     except (OSError, ValueError):
         return -1, -1, -1
+    if place and place.start + place.size > status.st_size:
+        return -1, -1, -1
+    size = place.size if place else status.st_size
     # Only equality matters, and some archives carry dates beyond 64 bits of nanoseconds.
-    return status.st_size, status.st_mtime_ns % 2**63, status.st_ctime_ns % 2**63
+    return size, status.st_mtime_ns % 2**63, status.st_ctime_ns % 2**63
 
 
 def stamp(paths: Sequence[str]) -> str:

@@ -1,12 +1,13 @@
 """Streams the images of one shard: a Parquet file's rows, a tar's members, or WebDataset's groups of members."""
 
 import json
+import os
 import tarfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import groupby
 from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from seqdraw.data.disk.archives import reading, tar_members
 from seqdraw.data.disk.listing import is_clutter, is_image
@@ -14,6 +15,7 @@ from seqdraw.errors import UserError
 
 _ROWS_AT_ONCE = 32
 _BUFFER_BYTES = 2**20
+_LARGEST_IMAGE = 2**30  # Each is held in memory.
 
 
 class Sample(NamedTuple):
@@ -75,6 +77,22 @@ def _parquet(shard: Path) -> Iterator[Any]:
             raise UserError(f"{shard} is damaged or half downloaded ({reason!r}). Get it again.") from None
 
 
+def stated_size(shard: Path) -> int:
+    """The bytes that its images will take, as far as the shard says without being read through."""
+    size = shard.stat().st_size
+    if shard.suffix == ".parquet":
+        with suppress(UserError), _parquet(shard) as file:  # Reading it says that it is damaged.
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            return max(size, sum(group.total_byte_size for group in groups))
+    elif shard.suffix == ".gz" and size > 4:
+        with shard.open("rb") as source:
+            source.seek(-4, os.SEEK_END)
+            stated = int.from_bytes(source.read(), "little")  # gzip ends with its content's size, modulo 4 GiB.
+        if stated % tarfile.BLOCKSIZE == 0:  # Else the file is cut, and these bytes mean nothing.
+            return max(size, stated)
+    return size
+
+
 def class_number(value: object, shard: Path) -> str | None:
     """Sources mark an image that has no label with -1, or leave the label out."""
     try:
@@ -84,9 +102,9 @@ def class_number(value: object, shard: Path) -> str | None:
     return str(number) if number >= 0 else None
 
 
-def tar_files(shard: Path) -> Iterator[tuple[str, bytes]]:
-    """Each member's name and bytes, in one pass."""
-    with reading(shard), tarfile.open(shard) as tar:
+def tar_files(shard: Path | str, opened: IO[bytes] | None = None) -> Iterator[tuple[str, bytes]]:
+    """Each member's name and bytes, in one pass. If the tar is already `opened`, `shard` only names it."""
+    with reading(shard), tarfile.open(None if opened else shard, fileobj=opened) as tar:
         for member in tar_members(tar, strict=True):
             tar.members.clear()  # type: ignore[attr-defined]  # tarfile would keep every header that it has read.
             if member.isdir() or any(is_clutter(part) for part in PurePosixPath(member.name).parts if part != ".."):
@@ -94,6 +112,10 @@ def tar_files(shard: Path) -> Iterator[tuple[str, bytes]]:
             content = tar.extractfile(member) if member.isfile() else None
             if content is None:
                 raise UserError(f"{shard} has a link or a device in place of a file, {member.name!r}. Get it again.")
+            if member.size > _LARGEST_IMAGE:
+                raise UserError(
+                    f"{shard} has {member.name!r}, of {member.size / 1e9:.3g} GB, in place of an image. Get it again."
+                )
             yield member.name, content.read()
 
 

@@ -1,7 +1,6 @@
-"""Unpacks shards of any format into image files in the cache, an image at a time, and goes on after a kill."""
+"""Unpacks shards of any format into the cache, an image at a time. After a kill it skips those that are done."""
 
 import logging
-import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from seqdraw.data.disk.cache import Arrays, building, read_arrays, require_room, size_of, source_key
+from seqdraw.data.disk.image_writer import ImageWriter, writing_images
 from seqdraw.data.disk.progress import Progress
-from seqdraw.data.disk.shard_formats import Sample
+from seqdraw.data.disk.shard_formats import Sample, stated_size
 from seqdraw.data.phrases import counted, some
 from seqdraw.errors import UserError
 from seqdraw.files import atomic_write
@@ -21,8 +21,6 @@ Samples = Callable[[Path], Iterable[Sample]]
 # Written last, so it also marks a shard as done.
 _INDEX = "index-v1.npz"
 _SUMMARY = ("classes", "counts")
-_FILES_A_FOLDER = 1000
-_LONGEST_NAME = 100
 
 
 @dataclass
@@ -54,17 +52,20 @@ class Unpacked:
                 yield f"{folder.name}/{file.decode()}", label
 
 
-def unpack(splits: Sequence[Sequence[Path]], samples: Samples, root: Path) -> list[Unpacked]:
-    """`root` is a folder in the cache for this data set. The free space is checked before any image is written."""
+def unpack(splits: Sequence[Sequence[Path]], samples: Samples, root: Path, packed: bool = False) -> list[Unpacked]:
+    """`root` is a folder in the cache for this data set. The free space is checked before any image is written.
+
+    If `packed`, a shard's images go into one pack, and otherwise into a file each.
+    """
     waiting = [shard for shards in splits for shard in shards if _summary(shard, root) is None]
     if waiting:
-        written = sum(size_of(file) for shard in waiting for file in _place_for(shard, root).glob("*/*"))
-        size = sum(map(size_of, waiting))  # Images hardly shrink, so theirs is about the same.
+        begun = (file for shard in waiting for file in _place_for(shard, root).rglob("*") if file.is_file())
+        size, written = sum(map(stated_size, waiting)), sum(map(size_of, begun))
         require_room(f"Unpacking {some(waiting, 1)}", size - written, root)
         log.info("Unpacking %s into %s", counted(len(waiting), "shard"), root)
         with Progress("unpack", total=size) as progress:
             for shard in waiting:
-                _unpack_once(shard, samples, root, progress.update)
+                _unpack_once(shard, samples, root, packed, progress.update)
     return [_summed_up(shards, root) for shards in splits]
 
 
@@ -83,14 +84,17 @@ def _summary(shard: Path, root: Path) -> Arrays | None:
     return read_arrays(_place_for(shard, root) / _INDEX, _SUMMARY)
 
 
-def _unpack_once(shard: Path, samples: Samples, root: Path, advance: Callable[[int], None]) -> None:
+def _unpack_once(shard: Path, samples: Samples, root: Path, packed: bool, advance: Callable[[int], object]) -> None:
     folder = _place_for(shard, root)
     with building(folder, "cache_dir"):
         if _summary(shard, root) is not None:  # Another process held the lock.
             return
+        if packed:  # A pack is written from its start.
+            shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(exist_ok=True)
         try:
-            index = _write_images(samples(shard), folder, advance)
+            with writing_images(str(shard), folder, stated_size(shard), packed) as writer:
+                index = _write_images(samples(shard), writer, advance)
         except UserError:
             shutil.rmtree(folder, ignore_errors=True)  # A tar's checksum comes last, after images that may be wrong.
             raise
@@ -98,8 +102,7 @@ def _unpack_once(shard: Path, samples: Samples, root: Path, advance: Callable[[i
             np.savez(file, **index)  # type: ignore[arg-type]
 
 
-def _write_images(samples: Iterable[Sample], folder: Path, advance: Callable[[int], None]) -> Arrays:
-    files: list[str] = []
+def _write_images(samples: Iterable[Sample], writer: ImageWriter, advance: Callable[[int], object]) -> Arrays:
     labels: list[str] = []
     classes: set[tuple[str, str]] = set()
     nameless = unlabelled = others = 0
@@ -110,29 +113,17 @@ def _write_images(samples: Iterable[Sample], folder: Path, advance: Callable[[in
         if sample.label is None:
             unlabelled += 1
             continue
-        subfolder, number = divmod(len(files), _FILES_A_FOLDER)
-        if number == 0:
-            (folder / str(subfolder)).mkdir(exist_ok=True)
-        files.append(f"{subfolder}/{number}-{_plain_name(sample.name)}")
-        path = folder / files[-1]
-        if size_of(path) != len(sample.content):  # Else a process wrote it before it was killed.
-            path.write_bytes(sample.content)
+        writer.add(sample.name, sample.content)
         advance(len(sample.content))
         labels.append(sample.label)
         classes.add((sample.label, sample.class_name))
         nameless += not sample.name
     return {
-        "files": np.array(files, "S"),
+        "files": np.array(writer.locations, "S"),
         "labels": np.array(labels, str),
         "classes": np.array(sorted(classes), str),
-        "counts": np.array([len(files), nameless, unlabelled, others]),
+        "counts": np.array([len(labels), nameless, unlabelled, others]),
     }
-
-
-def _plain_name(name: str) -> str:
-    """Without its folders, so that no name leads anywhere."""
-    last = re.split(r"[/\\]", name)[-1]
-    return re.sub(r"[^\w.-]", "_", last, flags=re.ASCII)[-_LONGEST_NAME:] or "image.jpg"
 
 
 def _summed_up(shards: Sequence[Path], root: Path) -> Unpacked:

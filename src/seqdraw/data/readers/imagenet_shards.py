@@ -75,7 +75,8 @@ def read_shards(folder: Path, cache_dir: Path, official_sizes: tuple[int, int]) 
     if not copies:
         raise UserError(f"The shards in {folder} are not ImageNet's. Delete that folder.")
     form, found = max(copies, key=lambda copy: all(split in copy[1].by_split for split in copy[0].splits))
-    train, val = unpack([found.whole(split) for split in form.splits], form.samples, cache_dir / "shards" / "imagenet")
+    shards = [found.whole(split) for split in form.splits]
+    train, val = unpack(shards, form.samples, cache_dir / "shards" / "imagenet", packed=True)
     names = _class_names(train, val)
     numbers = {label: number for number, label in enumerate(names)}
 
