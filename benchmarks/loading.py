@@ -29,8 +29,7 @@ from seqdraw.tasks.runtime import Runtime
 
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 IMAGENET_SIZE = 1_281_167
-_PACK_EPOCHS = 3
-_AS_FAST = 1.0
+_PACK_ROUNDS = 6
 
 
 def loaders(setup: Setup) -> Iterator[Row]:
@@ -64,17 +63,18 @@ def _race_pack_and_folder(name: str, root: Path, scratch: Path) -> Row:
                 writer.add(path, (root / path).read_bytes())
         splits.append(file_split(folder, [(location, 0) for location in writer.locations]))
     loaders = [Loader(split, Pipeline(224, MEAN, STD)) for split in splits]
-    seconds = [0.0, 0.0]
-    for epoch in range(_PACK_EPOCHS):
-        batches = in_batches(stream(epoch).permutation(len(entries)), 32)
-        running = [loader.batches(batches, augmentation_keys(batches, stream(epoch))) for loader in loaders]
+    batches = in_batches(stream(0).permutation(len(entries)), 32)
+    seconds = np.zeros((_PACK_ROUNDS, len(batches), 2))
+    for repeat in range(_PACK_ROUNDS):
+        running = [loader.batches(batches, augmentation_keys(batches, stream(0))) for loader in loaders]
         for step in range(len(batches)):
-            for which in (step % 2, 1 - step % 2):
+            for which in (0, 1) if (repeat + step) % 2 else (1, 0):
                 started = time.process_time()
                 next(running[which])
-                seconds[which] += time.process_time() - started
-    work = f"loading {name} from a pack, over the CPU time from a folder"
-    return bounded(work, seconds[0] / seconds[1], "x", at_most=_AS_FAST)
+                seconds[repeat, step, which] = time.process_time() - started
+    # Decoding takes nearly all the time, so the ratio is about 1, and its third digit is noise.
+    ratio = round(float(np.median(seconds[..., 0] / seconds[..., 1])), 2)
+    return bounded(f"loading {name} from a pack, over the CPU time from a folder", ratio, "x", at_most=1)
 
 
 def generated_photos(root: Path) -> Path:

@@ -41,7 +41,7 @@ def open_image(location: Path | str) -> BinaryIO:
     place = place_of(os.fspath(location))
     if place is None:
         return open(location, "rb")  # noqa: PTH123  A million Path objects are slow.
-    with open(place.pack, "rb") as pack:  # noqa: PTH123
+    with open(place.pack, "rb", buffering=0) as pack:  # noqa: PTH123
         pack.seek(place.start)
         content = pack.read(place.size)
     if len(content) < place.size:
