@@ -15,10 +15,6 @@ Key = TypeVar("Key", bound=Hashable)
 _DELIMITER = re.compile("[,;\t]")
 
 
-def read_rows(path: Path, form: str, parse: Callable[[list[str]], Row], header: str = "") -> list[Row]:
-    return list(numbered_rows(path, form, parse, header).values())
-
-
 def numbered_rows(
     path: Path,
     form: str,

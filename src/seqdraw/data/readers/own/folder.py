@@ -8,15 +8,13 @@ from seqdraw.data.disk.listing import images_under, is_image, left_out, subfolde
 from seqdraw.data.disk.sources import not_found
 from seqdraw.data.images import ImageData
 from seqdraw.data.phrases import some
-from seqdraw.data.readers.own.labelled import TEST_SHARE, Labelled, labelled_data
+from seqdraw.data.readers.own.labelled import Labelled, labelled_data
 from seqdraw.data.readers.own.layout import ANNOTATIONS, Tree, find_layout, is_untested, named_folders
 from seqdraw.data.readers.own.lists import Lists, list_files, read_lists
 from seqdraw.data.readers.own.names import Names, composed, listed, search_role
 from seqdraw.data.readers.own.text import ENCODING_KEY, own_text
 from seqdraw.errors import UserError, check_choice
 from seqdraw.files import check_encoding
-
-__all__ = ["TEST_SHARE", "read_folder"]
 
 
 def read_folder(
