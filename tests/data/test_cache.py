@@ -75,15 +75,52 @@ def test_an_archive_cannot_write_outside_its_folder(tmp_path):
     assert not list(tmp_path.rglob("escaped"))
 
 
-def test_a_link_in_an_archive_is_not_made_and_is_named(tmp_path, caplog):
-    with tarfile.open(tmp_path / "a.tar", "w") as tar:
-        link = tarfile.TarInfo("door")
-        link.type, link.linkname = tarfile.SYMTYPE, str(tmp_path)
-        tar.addfile(link)
-        tar.addfile(tarfile.TarInfo("door/inside"), io.BytesIO())
-    folder = unpacked(tmp_path / "a.tar", tmp_path / "cache")
-    assert (folder / "door" / "inside").is_file() and not (tmp_path / "inside").exists()
-    assert "1 link or device" in caplog.text
+def tar_with_links(file, links):
+    with tarfile.open(file, "w") as tar:
+        for name, target in links.items():
+            link = tarfile.TarInfo(name)
+            link.type, link.linkname = tarfile.SYMTYPE, str(target)
+            tar.addfile(link)
+        (image := tarfile.TarInfo("all/cat/1.jpg")).size = 3
+        tar.addfile(image, io.BytesIO(b"cat"))
+    return file
+
+
+def test_links_within_an_archive_lead_to_their_images(tmp_path):
+    links = {"test/cat/2.jpg": "../../train/cat/1.jpg", "train/cat": "../all/cat", "notes.md": "../notes.md"}
+    folder = unpacked(tar_with_links(tmp_path / "a.tar", links), tmp_path / "cache")
+    assert [(folder / path).read_text() for path in ("train/cat/1.jpg", "test/cat/2.jpg")] == ["cat"] * 2
+    assert not (folder / "notes.md").is_symlink()
+
+
+@pytest.mark.parametrize("name", ["all/cat/2.jpg", "all/dog", "all"])
+@pytest.mark.parametrize("target", ["{}", "../../../../..", "nothing"])
+def test_an_archive_whose_images_or_folders_lie_outside_it_is_refused(tmp_path, name, target):
+    (outside := tmp_path / "a" / "b" / "outside").mkdir(parents=True)
+    archive = tar_with_links(tmp_path / "a.tar", {name: target.format(outside)})
+    with pytest.raises(UserError, match=f"lacks the content of {name}, .*--dereference"):
+        unpacked(archive, outside.with_name("cache"))
+    assert not list(tmp_path.rglob("*.jpg"))
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"), [("gztar", "a.tgz"), ("gztar", "a.tar"), ("xztar", "a.tar"), ("zip", "a.zip")]
+)
+def test_a_small_archive_that_holds_more_than_the_disk_is_refused_before_any_write(tmp_path, monkeypatch, kind, name):
+    (tmp_path / "blank").mkdir()
+    for number in range(10):
+        (tmp_path / "blank" / f"{number}.bmp").write_bytes(bytes(10**5))
+    (made,) = trees.archived(tmp_path / "blank", tmp_path / "data", kind).iterdir()
+    archive, usage = made.rename(tmp_path / name), shutil.disk_usage(tmp_path)
+    assert archive.stat().st_size < 10**4
+    with monkeypatch.context() as patch:
+        patch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=10**6 - 1))
+        for library in (tarfile.TarFile, zipfile.ZipFile):
+            patch.setattr(library, "extractall", None)
+        with pytest.raises(UserError, match=r"needs 0\.001 GB"):
+            unpacked(archive, tmp_path / "cache")
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=10**6))
+    assert len(list(unpacked(archive, tmp_path / "cache").rglob("*.bmp"))) == 10
 
 
 def test_a_tar_cut_anywhere_before_its_end_is_refused(tmp_path):

@@ -3,11 +3,10 @@ import tarfile
 
 import pytest
 
-from seqdraw.data.disk import archives
-from seqdraw.data.readers import read_imagenet
+from seqdraw.data.readers import imagenet_tars, read_imagenet
 from seqdraw.errors import UserError
 from tests.data import trees
-from tests.data.trees import contents
+from tests.data.sharding import contents
 
 TRAIN, VAL, SOLUTION = "ILSVRC2012_img_train.tar", "ILSVRC2012_img_val.tar", "LOC_val_solution.csv"
 
@@ -54,10 +53,20 @@ def test_the_official_archives_read_as_the_unpacked_folders_do(source, official,
 def test_an_interrupted_unpacking_goes_on_where_it_stopped(source, official, cache, monkeypatch):
     read_imagenet(official, cache)
     shutil.rmtree(next(cache.rglob("n00000004")))
-    unpack, names = archives.unpack_tar, []
-    monkeypatch.setattr(archives, "unpack_tar", lambda *arguments: (names.append(arguments[1]), unpack(*arguments)))
+    read, names = imagenet_tars.tar_files, []
+    monkeypatch.setattr(imagenet_tars, "tar_files", lambda name, opened: names.append(name) or read(name, opened))
     assert contents(read_imagenet(official, cache)) == contents(read_imagenet(source, cache))
     assert names == [f"n00000004.tar in {official / TRAIN}"]
+
+
+def test_a_class_takes_a_pack_unless_the_cache_has_its_images_as_files(source, official, cache):
+    read_imagenet(official, cache)
+    folder = next(cache.rglob("n00000004"))
+    assert sorted(file.name for file in folder.iterdir()) == ["images.pack", "images.pack.txt"]
+    shutil.rmtree(folder)
+    shutil.copytree(source / "train" / folder.name, folder)
+    assert contents(read_imagenet(official, cache)) == contents(read_imagenet(source, cache))
+    assert not list(folder.glob("*.pack"))
 
 
 def cut(file, keep):

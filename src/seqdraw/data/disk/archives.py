@@ -1,4 +1,4 @@
-"""Looks into archives, and unpacks them into the cache: regular files only, and never outside their folder."""
+"""Looks into archives, and unpacks them into the cache, never outside their folder."""
 
 import gzip
 import logging
@@ -12,9 +12,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
-from seqdraw.data.disk.cache import cached_folder, require_room, source_key
-from seqdraw.data.disk.listing import is_clutter
-from seqdraw.data.phrases import counted, some
+from seqdraw.data.disk.cache import cached_folder, free_space, require_room, source_key
+from seqdraw.data.disk.listing import is_clutter, is_image
+from seqdraw.data.phrases import some
 from seqdraw.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -36,13 +36,12 @@ def place_for(archive: Path, cache_dir: Path) -> Path:
 def unpacked(archive: Path, cache_dir: Path) -> Path:
     def unpack(folder: Path) -> None:
         with reading(archive):
-            check_room([archive], unpacked_size(archive), cache_dir)
+            check_room([archive], unpacked_size(archive, cache_dir), cache_dir)
             log.info("Unpacking %s into %s", archive, folder.parent)
             if _is_zip(archive):
                 _unpack_zip(archive, folder)
             else:
-                with tarfile.open(archive) as tar:
-                    unpack_tar(tar, str(archive), folder)
+                _unpack_tar(archive, folder)
 
     return cached_folder(place_for(archive, cache_dir), unpack)
 
@@ -67,12 +66,18 @@ def entry_names(archive: Path) -> Iterator[str]:
                 yield from (_slashed(member.name) for member in tar_members(tar) if not member.isdir())
 
 
-def unpacked_size(archive: Path) -> int:
-    """In bytes. A compressed tar does not say, but images hardly shrink."""
-    if not _is_zip(archive):
-        return archive.stat().st_size
-    with zipfile.ZipFile(archive) as zipped:
-        return sum(entry.file_size for entry in zipped.infolist())
+def unpacked_size(archive: Path, cache_dir: Path) -> int:
+    """In bytes. A compressed tar must be read through for it, which stops once `cache_dir` is known to be too small."""
+    if _is_zip(archive):
+        with zipfile.ZipFile(archive) as zipped:
+            return sum(entry.file_size for entry in zipped.infolist())
+    size, free = 0, free_space(cache_dir)
+    with reading(archive), tarfile.open(archive) as tar:
+        for member in tar:
+            size += member.size
+            if size > free:
+                break
+    return size
 
 
 def check_room(archives: list[Path], needed: int, cache_dir: Path) -> None:
@@ -107,25 +112,43 @@ def tar_members(tar: tarfile.TarFile, strict: bool = False) -> Iterator[tarfile.
         raise tarfile.ReadError("it ends early")
 
 
-def unpack_tar(tar: tarfile.TarFile, archive: str, folder: Path) -> None:
+def _unpack_tar(archive: Path, folder: Path) -> None:
     special = []
 
-    def files() -> Iterator[tarfile.TarInfo]:
+    def files(tar: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
         for member in tar_members(tar):
+            if member.isdir():
+                continue
+            member.name = _inside(str(archive), member.name)
             if member.isfile() or member.islnk():
-                member.name = _inside(archive, member.name)
                 yield member
-            elif not member.isdir():
-                special.append(member.name)
+            elif not any(map(is_clutter, PurePosixPath(member.name).parts)):
+                special.append(member)
 
-    tar.extractall(folder, files(), filter="data")
-    if special:
-        log.warning(
-            "Left out %s of %s: %s.",
-            counted(len(special), "link or device", "links or devices"),
-            archive,
-            some(special),
+    with tarfile.open(archive) as tar:
+        tar.extractall(folder, files(tar), filter="data")
+    # Links come last, so that no file is written through one. A link may lead to another.
+    while made := {member.name for member in special if member.issym() and _link_inside(member, folder.resolve())}:
+        special = [member for member in special if member.name not in made]
+    names = [member.name for member in special]
+    if needed := [name for name in names if is_image(name) or not PurePosixPath(name).suffix]:
+        raise UserError(
+            f"{archive} lacks the content of {some(needed)}, which is a link to something outside it, or a device. "
+            "Make the archive again with `tar --dereference`, or unpack it by hand and set data_dir to the folder."
         )
+    if names:
+        log.info("Left out links or devices of %s that are not images: %s.", archive, some(names))
+
+
+def _link_inside(member: tarfile.TarInfo, folder: Path) -> bool:
+    """Makes a symbolic link if it lies in `folder` and leads to something that is there. Returns whether it did."""
+    parent = Path(os.path.realpath((folder / member.name).parent))
+    link, target = parent / PurePosixPath(member.name).name, Path(os.path.realpath(parent / member.linkname))
+    if not (parent.is_relative_to(folder) and target.is_relative_to(folder) and target.exists()) or link.exists():
+        return False
+    parent.mkdir(parents=True, exist_ok=True)
+    link.symlink_to(os.path.relpath(target, parent))
+    return True
 
 
 def _unpack_zip(archive: Path, folder: Path) -> None:

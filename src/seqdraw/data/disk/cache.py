@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import math
 import shutil
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
@@ -74,13 +75,19 @@ def size_of(file: Path) -> int:
         return 0
 
 
-def require_room(work: str, needed: int, cache_dir: Path) -> None:
-    """`work` opens the message, and `needed` is in bytes."""
+def free_space(cache_dir: Path) -> float:
+    """In bytes. Infinite on a network mount that reports no size at all."""
     existing = next(folder for folder in (cache_dir, *cache_dir.absolute().parents) if folder.exists())
     usage = shutil.disk_usage(existing)
-    if usage.total and usage.free < needed:  # Some network mounts report no size at all.
+    return usage.free if usage.total else math.inf
+
+
+def require_room(work: str, needed: int, cache_dir: Path) -> None:
+    """`work` opens the message, and `needed` is in bytes."""
+    free = free_space(cache_dir)
+    if free < needed:
         raise UserError(
-            f"{work} needs {needed / 1e9:.3g} GB, and {cache_dir} has {usage.free / 1e9:.3g} GB "
+            f"{work} needs {needed / 1e9:.3g} GB or more, and {cache_dir} has {free / 1e9:.3g} GB "
             "of free space. Free some, or set cache_dir to a larger disk."
         )
 

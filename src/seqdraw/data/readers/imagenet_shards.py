@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import NamedTuple
 
 from seqdraw.data.disk.hosts import HubFiles
@@ -12,6 +12,7 @@ from seqdraw.data.disk.shard_sets import PARQUET, ShardSet, parquet_names
 from seqdraw.data.disk.shards import Samples, Unpacked, lost_names, unpack
 from seqdraw.data.images import ImageData, Split
 from seqdraw.data.phrases import counted, some
+from seqdraw.data.readers.imagenet_labels import OFFICIAL_SIZES, id_in_name
 from seqdraw.errors import UserError
 
 GIGABYTES = 155
@@ -25,25 +26,19 @@ SOURCES = (
 _CLASSES = 1000
 
 
-def _wordnet_id(name: str) -> str:
-    """Official training images have it first in their name, and Hugging Face adds it last to every name."""
-    found = re.findall(r"(?<![^_])n\d{8}(?![^_.])", PurePosixPath(name).name)
-    return found[-1] if found else ""
-
-
 def _from_parquet(shard: Path) -> Iterator[Sample]:
     for content, name, label in parquet_rows(shard, "label"):
-        yield Sample(content, name, class_number(label, shard), _wordnet_id(name))
+        yield Sample(content, name, class_number(label, shard), id_in_name(name))
 
 
 def _from_flat_archive(shard: Path) -> Iterator[Sample]:
     for name, content in tar_files(shard):
-        yield Sample(content if is_image(name) else None, name, _wordnet_id(name) or None, _wordnet_id(name))
+        yield Sample(content if is_image(name) else None, name, id_in_name(name) or None, id_in_name(name))
 
 
 def _from_webdataset(shard: Path) -> Iterator[Sample]:
     for sample in webdataset_samples(shard):
-        yield sample._replace(class_name=_wordnet_id(sample.name))
+        yield sample._replace(class_name=id_in_name(sample.name))
 
 
 class _Format(NamedTuple):
@@ -70,7 +65,7 @@ def holds_shards(folder: Path) -> bool:
     return bool(_copies(folder))
 
 
-def read_shards(folder: Path, cache_dir: Path, official_sizes: tuple[int, int]) -> ImageData:
+def read_shards(folder: Path, cache_dir: Path) -> ImageData:
     copies = _copies(folder)
     if not copies:
         raise UserError(f"The shards in {folder} are not ImageNet's. Delete that folder.")
@@ -92,7 +87,7 @@ def read_shards(folder: Path, cache_dir: Path, official_sizes: tuple[int, int]) 
     notes = [*train.notes, *val.notes, *found.unused(form.splits), *lost_names([train, val])]
     if foreign := val.images - len(test):
         notes.append(f"Left out {counted(foreign, 'validation image')} of no training class.")
-    for split, unpacked, size, published in zip(form.splits, (train, val), official_sizes, form.published, strict=True):
+    for split, unpacked, size, published in zip(form.splits, (train, val), OFFICIAL_SIZES, form.published, strict=True):
         absent = found.absent(split, published)
         if absent and unpacked.images < size:
             notes.append(f"The published copy also has {some(absent)}, which {folder} lacks.")
@@ -100,7 +95,7 @@ def read_shards(folder: Path, cache_dir: Path, official_sizes: tuple[int, int]) 
         training,
         test,
         len(names),
-        official_sizes=official_sizes,
+        official_sizes=OFFICIAL_SIZES,
         class_names=tuple(names.values()),
         notes=tuple(notes),
         origins=(train.origin, val.origin),
@@ -122,7 +117,7 @@ def _is_imagenet(parquet_files: list[Path], has_validation: bool) -> bool:
     seen = preview(parquet_files)
     if not {"image", "label"} <= set(seen.columns):
         return False
-    if _wordnet_id(seen.first_name) or len(seen.class_names) == _CLASSES:
+    if id_in_name(seen.first_name) or len(seen.class_names) == _CLASSES:
         return True
     return has_validation and not (seen.first_name or seen.class_names)
 
