@@ -2,12 +2,17 @@
 
 import shutil
 
+import numpy as np
 import pytest
+from PIL import Image
 
-from seqdraw.data.readers import read_imagenet
+from seqdraw.data.readers import read_cifar100, read_cub, read_imagenet
+from seqdraw.data.readers.cifar100_classes import NAMES, SUPERCLASSES
 from seqdraw.errors import UserError
 from tests.data import trees
 from tests.data.sharding import contents
+from tests.data.test_cifar100 import records
+from tests.data.test_cifar100 import write as cifar_tree
 
 
 def place(file, target):
@@ -82,3 +87,105 @@ def test_two_copies_of_imagenet_are_not_pooled(imagenet, tmp_path, cache, names,
         imagenet_copy(imagenet, tmp_path, name + "/{id}/{name}", "val/{id}/{name}")
     with pytest.raises(UserError, match=message):
         read_imagenet(tmp_path, cache)
+
+
+@pytest.fixture
+def cub(tmp_path):
+    return trees.cub_tree(tmp_path / "official", classes=4)
+
+
+def sorted_cub(official, root, splits):
+    for number, file in enumerate(sorted(official.glob("images/*/*"))):
+        place(file, root / splits[number % len(splits)] / file.parent.name / file.name)
+    return root
+
+
+@pytest.mark.parametrize(
+    "splits",
+    [("train", "test"), ("train", "val", "test"), ("images/train", "images/test"), ("dataset/Train", "dataset/Test")],
+)
+def test_cub_sorted_into_splits_is_pooled(cub, tmp_path, cache, splits):
+    root, expected = sorted_cub(cub, tmp_path / "data" / "CUB_200_2011", splits), read_cub(cub, cache)
+    for file in cub.glob("*.txt"):
+        shutil.copy(file, root)
+    for data_dir in (root, root.parent, trees.archived(root, tmp_path / "zipped", "zip")):
+        data = read_cub(data_dir, cache)
+        assert (contents(data), data.class_names, data.altered) == (contents(expected), expected.class_names, False)
+
+
+def test_cub_counts_an_image_once_that_was_copied_or_moved_into_splits(cub, tmp_path, cache):
+    expected = contents(read_cub(cub, cache))
+    sorted_cub(cub, cub, ("train", "test"))
+    assert contents(read_cub(cub, cache)) == expected
+    for file in cub.glob("images/*/*"):
+        file.unlink()
+    shutil.copytree(cub / "test", cub / "val")
+    data = read_cub(cub, cache)
+    assert contents(data) == expected and "Left out 12 images in val/ (a repeat" in data.summary()
+
+
+def test_cropped_cub_is_not_the_papers_and_two_copies_are_not_pooled(cub, tmp_path, cache):
+    root = sorted_cub(cub, tmp_path / "cub", ("train_cropped", "test_cropped"))
+    assert read_cub(root, cache).altered
+    shutil.copytree(root / "train_cropped", root / "train_cropped_augmented")
+    with pytest.raises(UserError, match="several copies of one split"):
+        read_cub(root, cache)
+
+
+def cifar_files(root, form="{split}/{name}/{number}.png"):
+    for split in ("train", "test"):
+        for number, (image, label) in enumerate(zip(*records(split)[:2], strict=True)):
+            fields = {"name": NAMES[label], "title": NAMES[label].replace("_", " ").title(), "label": label}
+            file = root / form.format(split=split, number=number, group=f"group_{SUPERCLASSES[label]}", **fields)
+            file.parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(image).save(file)
+    return root
+
+
+@pytest.mark.parametrize("folder", ["{name}", "{group}/{name}", "{title}", "{label}", "{label:03}"])
+def test_cifar100_is_read_from_folders_of_pngs(tmp_path, cache, folder):
+    expected = read_cifar100(cifar_tree(tmp_path / "binary", "bin"), cache)
+    root = cifar_files(tmp_path / "data" / "cifar100", f"{{split}}/{folder}/{{number}}.png")
+    for data_dir in (root.parent, trees.archived(root, tmp_path / "packed")):
+        data = read_cifar100(data_dir, cache)
+        assert (trees.contents(data), data.class_names) == (trees.contents(expected), expected.class_names)
+        assert data.superclasses.tolist() == list(SUPERCLASSES) and not data.altered
+
+
+def test_the_superclasses_are_those_of_the_real_files(real_data):
+    import pyarrow.parquet
+
+    table = pyarrow.parquet.read_table(
+        next(real_data.glob("cifar100/test*.parquet")), columns=["fine_label", "coarse_label"]
+    )
+    assert np.array_equal(np.array(SUPERCLASSES)[table["fine_label"].to_numpy()], table["coarse_label"].to_numpy())
+
+
+def test_cifar100_as_jpegs_is_not_the_papers(tmp_path, cache):
+    assert read_cifar100(cifar_files(tmp_path, "{split}/{name}/{number}.jpg"), cache).altered
+
+
+@pytest.mark.parametrize(
+    ("path", "side", "message"),
+    [
+        ("train/unicorn/0.png", 32, "no folder of a CIFAR-100 class"),
+        ("train/apple/0.png", 64, "is not 32 x 32"),
+        ("val/apple/0.png", 32, "has val/ beside test/"),
+    ],
+)
+def test_a_file_that_cifar100_does_not_have_is_refused(tmp_path, cache, path, side, message):
+    read_cifar100(cifar_files(tmp_path), cache)
+    trees.write_image(tmp_path / path, 0, (side, side))
+    with pytest.raises(UserError, match=message):
+        read_cifar100(tmp_path, cache)
+
+
+@pytest.mark.parametrize(
+    ("read", "names"), [(read_cub, ["001.Affenpinscher", "002.Akita"]), (read_cifar100, list(map(str, range(100))))]
+)
+def test_other_numbered_classes_are_not_taken_for_the_papers(tmp_path_factory, cache, read, names):
+    root = tmp_path_factory.mktemp("data")
+    for split in ("train", "test"):
+        trees.class_tree(root / split, names, per_class=1)
+    with pytest.raises(UserError, match="Found no"):
+        read(root, cache)

@@ -1,4 +1,4 @@
-"""CIFAR-100 (Krizhevsky, 2009): the Python pickles, the binary records, Parquet, or a download."""
+"""CIFAR-100 (Krizhevsky, 2009): the Python pickles, the binary records, Parquet, image files, or a download."""
 
 import codecs
 import hashlib
@@ -13,6 +13,7 @@ import numpy as np
 from PIL import Image
 
 from seqdraw.data.disk.cache import cached_arrays, source_key
+from seqdraw.data.disk.changes import stamp
 from seqdraw.data.disk.downloads import download
 from seqdraw.data.disk.hosts import HubFiles, Link
 from seqdraw.data.disk.listing import is_clutter
@@ -20,6 +21,8 @@ from seqdraw.data.disk.shard_sets import PARQUET, ShardSet
 from seqdraw.data.disk.sources import locate, not_found
 from seqdraw.data.images import Array, ImageData, Split
 from seqdraw.data.phrases import some
+from seqdraw.data.readers import cifar100_folders
+from seqdraw.data.readers.cifar100_classes import NAMES, SUPERCLASSES
 from seqdraw.errors import UserError
 
 URL = "https://www.cs.toronto.edu/~kriz/cifar-100-python.tar.gz"
@@ -28,17 +31,8 @@ MD5 = "eb9058c3a382ffc7106e4002c42a8d85"
 MIRROR = ("nakroy/cifar100-python", "201a32345d2c6b970e1a36c582930c83e09c96d2")
 _ARCHIVE, _GIGABYTES = "cifar-100-python.tar.gz", 0.17
 CLASSES = 100
-# By label. Not every copy carries them.
-_NAMES = """
-apple aquarium_fish baby bear beaver bed bee beetle bicycle bottle bowl boy bridge bus butterfly camel can castle
-caterpillar cattle chair chimpanzee clock cloud cockroach couch crab crocodile cup dinosaur dolphin elephant flatfish
-forest fox girl hamster house kangaroo keyboard lamp lawn_mower leopard lion lizard lobster man maple_tree motorcycle
-mountain mouse mushroom oak_tree orange orchid otter palm_tree pear pickup_truck pine_tree plain plate poppy porcupine
-possum rabbit raccoon ray road rocket rose sea seal shark shrew skunk skyscraper snail snake spider squirrel streetcar
-sunflower sweet_pepper table tank telephone television tiger tractor train trout tulip turtle wardrobe whale
-willow_tree wolf woman worm
-"""
 _CONTENTS = (r"(^|/)train(\.bin|[^/]*\.parquet)?$",)
+_OFFICIAL_SIZES = (50_000, 10_000)
 _SPLITS = ("train", "test")
 # Images (count, 32, 32, 3), fine labels and coarse labels.
 Records = tuple[Array, Array, Array]
@@ -50,6 +44,8 @@ def read_cifar100(data_dir: Path, cache_dir: Path) -> ImageData:
 
     hints = ("cifar100", "cifar-100", "cifar_100")
     root = locate(data_dir, cache_dir, hints, holds, _CONTENTS)
+    if root is None and (root := locate(data_dir, cache_dir, hints, _holds_folders, cifar100_folders.CONTENTS)):
+        return _read_folders(root, cache_dir)
     if root is None:
         missing = not_found("CIFAR-100", data_dir, "cifar-100-python.tar.gz, its folder or the Parquet files")
         sources = (HubFiles(*MIRROR, {_ARCHIVE: (MD5,)}), Link(URL, _ARCHIVE, MD5))
@@ -67,11 +63,43 @@ def read_cifar100(data_dir: Path, cache_dir: Path) -> ImageData:
         test,
         CLASSES,
         stored["superclasses"],
-        official_sizes=(50_000, 10_000),
-        class_names=tuple(_NAMES.split()),
+        official_sizes=_OFFICIAL_SIZES,
+        class_names=NAMES,
         notes=(f"{root} lacks {some(absent)}.",) if absent and is_parquet else (),
         origins=(some(files["train"], 1), some(files["test"], 1)),
         places_in_files=cache(partial(_places_in_files, files["train"], cache_dir)),
+    )
+
+
+def _holds_folders(folder: Path) -> bool:
+    return bool(cifar100_folders.split_folders(folder))
+
+
+def _read_folders(root: Path, cache_dir: Path) -> ImageData:
+    folders = cifar100_folders.split_folders(root)
+    files = {split: cifar100_folders.labelled_files(folder) for split, folder in folders.items()}
+
+    def convert() -> dict[str, Array]:
+        arrays = {}
+        for split, own in files.items():
+            arrays |= _in_one_order(split, *cifar100_folders.pixels_of(own))
+        return arrays
+
+    key = stamp([str(file.absolute()) for own in files.values() for file, _ in own])
+    stored = cached_arrays(cache_dir / "cifar100" / f"files-v1-{key}.npz", convert)
+    is_lossy = any(map(cifar100_folders.is_lossy, files.values()))
+    return ImageData(
+        Split(stored["train_images"], stored["train_labels"]),
+        Split(stored["test_images"], stored["test_labels"]),
+        CLASSES,
+        np.array(SUPERCLASSES),
+        official_sizes=_OFFICIAL_SIZES,
+        class_names=NAMES,
+        notes=("The images were saved in a lossy format, so they are not the official ones.",) if is_lossy else (),
+        origins=(str(folders["train"]), str(folders["test"])),
+        altered=is_lossy,
+        # The folders have lost the official order, which is needed only to match CIFAR-100N's labels.
+        places_in_files=partial(np.arange, len(files["train"])),
     )
 
 
@@ -94,10 +122,14 @@ def _convert(files: dict[str, list[Path]]) -> dict[str, Array]:
     arrays = {"superclasses": np.full(CLASSES, -1)}
     for split, paths in files.items():
         images, fine, coarse = _read_all(paths)
-        order = _one_order(images, fine)
-        arrays |= {f"{split}_images": np.ascontiguousarray(images[order]), f"{split}_labels": fine[order]}
+        arrays |= _in_one_order(split, images, fine)
         arrays["superclasses"][fine] = coarse
     return arrays
+
+
+def _in_one_order(split: str, images: Array, labels: Array) -> dict[str, Array]:
+    order = _one_order(images, labels)
+    return {f"{split}_images": np.ascontiguousarray(images[order]), f"{split}_labels": labels[order]}
 
 
 def _one_order(images: Array, labels: Array) -> Array:
