@@ -1,4 +1,5 @@
 import re
+import shlex
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from seqdraw.data.readers.own.names import in_order
 from seqdraw.errors import UserError
 from tests.data import trees
 from tests.data.trees import classes_by_path, write_image
+from tests.running import planned
 
 
 def lay_out(root, *folders):
@@ -204,3 +206,16 @@ def test_images_to_predict_come_in_order_once_each_with_the_rest_counted(tmp_pat
     for paths, message in (([scan, tmp_path / "absent"], "no file or folder"), ([tmp_path / "empty"], "no images")):
         with pytest.raises(UserError, match=message):
             find_images(paths)
+
+
+@pytest.mark.parametrize("part", ["train.X{}", "train part {}"])
+def test_training_classes_in_several_parts_are_pooled_as_the_refusal_advises(tmp_path, cache, part):
+    for number in range(8):
+        for folder in (part.format(number // 2 + 1), "val.X"):
+            trees.write_image(tmp_path / folder / f"class {number}" / "0.jpg", [number, len(folder)])
+    with pytest.raises(UserError, match="several folders that could train") as refusal:
+        read_folder(tmp_path, cache)
+    (advice,) = shlex.split(re.search(r'pool them with (".*")\. ', str(refusal.value))[1])
+    (config,) = planned("dataset=folder", f"data_dir={tmp_path}", advice)
+    data = read_folder(tmp_path, cache, **config.dataset.arguments)
+    assert (len(data.train), len(data.test), data.num_classes) == (8, 8, 8)

@@ -77,3 +77,37 @@ def test_two_folders_of_one_name_are_not_taken_for_one_class(tmp_path, cache):
     (tmp_path / "train.txt").write_text("\n".join(names))
     with pytest.raises(UserError, match="one class"):
         read_folder(tmp_path, cache, train="train.txt")
+
+
+@pytest.fixture
+def birds(tmp_path):
+    for number in range(12):
+        name = ("kite", "lark", "wren")[number % 3]
+        write_image(tmp_path / ("train" if number < 9 else "val") / name / f"{name}_{number}.JPEG", number)
+    return tmp_path
+
+
+@pytest.mark.parametrize("form", ["{}.JPEG", "{}.jpeg", "{}"])
+def test_bare_file_names_are_found_in_their_class_folders(birds, cache, form):
+    (birds / "few.txt").write_text("\n".join(map(form.format, ["kite_3", "lark_1", "wren_8"])))
+    data = read_folder(birds, cache, train="few.txt", test="val")
+    expected = {"train/kite/kite_3.JPEG": "kite", "train/lark/lark_1.JPEG": "lark", "train/wren/wren_8.JPEG": "wren"}
+    assert classes_by_path(data, "train", birds) == expected and len(data.test) == 3
+
+
+def test_a_bare_name_that_fits_two_images_or_none_is_refused(birds, cache):
+    (birds / "few.txt").write_text("kite_3.JPEG\nlark_2.JPEG\n")
+    with pytest.raises(UserError, match=r"line 2: there is no image 'lark_2.JPEG'"):
+        read_folder(birds, cache, train="few.txt")
+    write_image(birds / "val" / "wren" / "kite_3.JPEG", 99)
+    with pytest.raises(UserError, match=r"line 1: 'kite_3.JPEG' could be train/kite/kite_3.JPEG, val/wren/kite_3.JPEG"):
+        read_folder(birds, cache, train="few.txt")
+
+
+def test_a_table_of_bare_names_is_read_as_its_refusal_advises(birds, cache):
+    (birds / "labels.csv").write_text("path,label,split\nkite_3,a,train\nlark_1,b,train\nwren_11,a,test\n")
+    with pytest.raises(UserError, match=r"Set dataset.images .* any depth"):
+        read_table(birds, cache)
+    data = read_table(birds, cache, images=".")
+    assert classes_by_path(data, "train", birds) == {"train/kite/kite_3.JPEG": "a", "train/lark/lark_1.JPEG": "b"}
+    assert classes_by_path(data, "test", birds) == {"val/wren/wren_11.JPEG": "a"}

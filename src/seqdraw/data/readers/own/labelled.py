@@ -118,7 +118,8 @@ def _class_names(sides: dict[str, list[Labelled]], where: Callable[[str, str], s
         is_for_retrieval = len(unseen) == len(own) if side == "test" else len(names) > len(known)
         if unseen and not is_for_retrieval:
             raise UserError(
-                f"{where(side, unseen[0])} is not a training class. Add training images of it, or remove it."
+                f"{where(side, unseen[0])} is not a training class. Add training images of it, or remove it. "
+                "If they lie in another part of the data, pool the parts, as with dataset.train=[one,other]."
             )
         names += in_order(own - set(names))
     return names

@@ -145,9 +145,18 @@ def _training_folder(tree: Tree, parent: Path, taken: list[Path]) -> Path | None
     if len(found) > 1:
         raise UserError(
             f"{parent} has several folders that could train: {some([folder.name for folder in found])}. "
-            f"Choose, as with dataset.train={tree.typed(found[0])}."
+            f"{_pool_or_choose(tree, found, 'train')}"
         )
     return found[0] if found else None
+
+
+def _pool_or_choose(tree: Tree, folders: list[Path], key: str) -> str:
+    names = [folder.relative_to(tree.top).as_posix() for folder in folders]
+    pooled = ",".join(name if shlex.quote(name) == name else f"'{name}'" for name in names)
+    return (
+        f'If they are parts of one split, pool them with "dataset.{key}=[{pooled}]". '
+        f"Otherwise choose, as with dataset.{key}={tree.typed(folders[0])}."
+    )
 
 
 def _siblings(tree: Tree, train: Path, taken: list[Path]) -> list[Path]:
@@ -169,7 +178,7 @@ def _the_one(tree: Tree, folders: list[Path], key: str, verb: str) -> list[Path]
     if len(found) > 1:
         raise UserError(
             f"{found[0].parent} has several folders that could {verb}: {some([folder.name for folder in found])}. "
-            f"Choose, as with dataset.{key}={tree.typed(found[0])}."
+            f"{_pool_or_choose(tree, found, key)}"
         )
     return found
 

@@ -3,9 +3,11 @@
 import filecmp
 import os
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
-from seqdraw.data.disk.listing import is_clutter, is_image
+from seqdraw.data.disk.listing import images_under, is_clutter, is_image
+from seqdraw.data.phrases import some
 from seqdraw.data.readers.own.names import composed
 from seqdraw.errors import UserError
 
@@ -66,6 +68,30 @@ class Finder:
                 if is_image(name):
                     outlines[outline.rpartition(".")[0]].append(name)
         return self._by_outline[folder]
+
+
+class NameFinder:
+    """Finds an image by its bare name, at any depth under a folder. It forgives the same as `Finder`."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._paths: dict[str, list[str]] = defaultdict(list)
+        for path in images_under(root, root):
+            outline = composed(path.rpartition("/")[2]).casefold()
+            for key in (outline, outline.rpartition(".")[0]):
+                self._paths[key].append(path.removeprefix("./"))
+
+    def find(self, name: str, where: str) -> str | None:
+        """The image's path from the root. `where` is the file and the line, for the message if several fit."""
+        fitting = self._paths.get(composed(name).casefold(), [])
+        fitting = [path for path in fitting if composed(path.rpartition("/")[2]) == name] or fitting
+        if len(fitting) > 1:
+            raise UserError(f"{where}: {name!r} could be {some(fitting)} in {self.root}. Give its folder too.")
+        return fitting[0] if fitting else None
+
+
+def are_bare(paths: Iterable[str]) -> bool:
+    return not any("/" in path or "\\" in path for path in paths)
 
 
 def same_content(first: Path, second: Path) -> bool:

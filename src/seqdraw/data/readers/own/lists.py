@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from seqdraw.data.disk.index_files import numbered_rows
 from seqdraw.data.phrases import counted, some
-from seqdraw.data.readers.own.listed_files import Finder, best_finder
+from seqdraw.data.readers.own.listed_files import Finder, NameFinder, are_bare, best_finder
 from seqdraw.data.readers.own.names import composed
 from seqdraw.data.readers.own.text import own_text
 from seqdraw.errors import UserError
@@ -42,7 +42,7 @@ def list_files(named: dict[str, list[str]], folders: list[Path]) -> dict[str, li
 
 
 def read_lists(files: dict[str, list[Path]], starts: list[Path], encoding: str | None) -> Lists:
-    """A list's paths may begin in any of `starts`."""
+    """A list's paths may begin in any of `starts`. Bare file names may lie anywhere under the first."""
     lists, finders = Lists(files), [Finder(start) for start in dict.fromkeys(start.absolute() for start in starts)]
     for side, own in files.items():
         for file in own:
@@ -60,9 +60,15 @@ def read_lists(files: dict[str, list[Path]], starts: list[Path], encoding: str |
 def _images(file: Path, finders: list[Finder], encoding: str | None) -> Iterator[tuple[int, Path]]:
     paths = numbered_rows(file, "path", _only_path, text=own_text(file, encoding))
     sample = [*paths.values()][:: len(paths) // _SAMPLED_LINES + 1]
-    finder = best_finder(file, finders, sample, "Set data_dir to one.") or finders[0]
+    # Published subsets list file names alone, and their images lie in many class folders.
+    by_name = are_bare(paths.values()) and not any(all(map(finder.find, paths.values())) for finder in finders)
+    finder = (
+        NameFinder(finders[0].root)
+        if by_name
+        else best_finder(file, finders, sample, "Set data_dir to one.") or finders[0]
+    )
     for line, path in paths.items():
-        found = finder.find(path)
+        found = finder.find(path, f"{file}, line {line}") if isinstance(finder, NameFinder) else finder.find(path)
         if found is None:
             raise UserError(
                 f"{file}, line {line}: there is no image {path[:200]!r} in {finder.root}. Give each line one path, "

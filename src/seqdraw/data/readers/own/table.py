@@ -13,7 +13,7 @@ from seqdraw.data.phrases import counted, some
 from seqdraw.data.readers.own import doubts
 from seqdraw.data.readers.own.columns import role_in_column
 from seqdraw.data.readers.own.labelled import Labelled, labelled_data
-from seqdraw.data.readers.own.listed_files import Finder, best_finder, same_content
+from seqdraw.data.readers.own.listed_files import Finder, NameFinder, are_bare, best_finder, same_content
 from seqdraw.data.readers.own.lists import list_files, read_lists
 from seqdraw.data.readers.own.names import Names, composed, listed, search_role
 from seqdraw.data.readers.own.spreadsheet import Row, read_sheet
@@ -261,10 +261,16 @@ def _finder(
                 notes.append(f"The paths' start {start!r} is not on this machine, so it is read as {finder.root}.")
                 rows = [row._replace(path=row.path[len(start) :]) for row in rows]
             return finder, rows
+    named = next((finder for finder in finders if images is not None and finder.root.is_dir()), None)
+    if named and are_bare(row.path for row in rows):
+        by_name = NameFinder(named.root)
+        found = [by_name.find(row.path, f"{table}, line {row.line}") for row in rows]
+        if any(found):
+            return named, [row._replace(path=path or row.path) for row, path in zip(rows, found, strict=True)]
     raise UserError(
         f"{table}, line {rows[0].line}: there is no image {rows[0].path[:200]!r} in "
         f"{some([finder.root.absolute() for finder in finders], 4)}. "
-        "Set dataset.images to the folder where the paths start."
+        "Set dataset.images to the folder where the paths start. Bare file names may lie at any depth in it."
     )
 
 
