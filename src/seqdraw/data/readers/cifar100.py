@@ -80,7 +80,7 @@ def _read_folders(root: Path, cache_dir: Path) -> ImageData:
     files = {split: cifar100_folders.labelled_files(folder) for split, folder in folders.items()}
 
     def convert() -> dict[str, Array]:
-        arrays = {}
+        arrays: dict[str, Array] = {}
         for split, own in files.items():
             arrays |= _in_one_order(split, *cifar100_folders.pixels_of(own))
         return arrays
