@@ -5,7 +5,7 @@ import pytest
 from seqdraw import api
 from seqdraw.cli import evaluate
 from seqdraw.data.readers import read_table
-from seqdraw.data.readers.own import doubts
+from seqdraw.data.readers.own import ambiguities
 from seqdraw.errors import Ambiguous
 from tests.data.test_leaks import CLASSIFY, SMALL, table
 from tests.running import only_run, train
@@ -76,7 +76,7 @@ def test_a_run_that_was_stored_on_such_a_table_still_opens(tmp_path, monkeypatch
     command = ["dataset=table", f"data_dir={folder}", *SMALL, *CLASSIFY]
     with monkeypatch.context() as as_released:
         for name in ("refuse_marks", "refuse_several_labels"):
-            as_released.setattr(doubts, name, lambda *arguments: None)
+            as_released.setattr(ambiguities, name, lambda *arguments: None)
         assert train(tmp_path / "runs", *command) == 0
     assert train(tmp_path / "runs", *command) == 0 and "already finished" in capsys.readouterr().out
     evaluate.main([str(only_run(tmp_path / "runs"))])

@@ -67,7 +67,7 @@ def test_split_folders_are_splits_however_they_are_named_or_wrapped(tmp_path, ca
         (["2023/{a,b}", "2024/{a,b}"], {"train": 2023, "test": 2024}, ["2023"], "2024"),
     ],
 )
-def test_splits_in_doubt_are_refused_and_the_named_keys_settle_them(tmp_path, cache, folders, keys, train, test):
+def test_ambiguous_splits_are_refused_and_the_named_keys_settle_them(tmp_path, cache, folders, keys, train, test):
     with pytest.raises(UserError) as refusal:
         read_folder(lay_out(tmp_path, *folders), cache)
     assert all(f"dataset.{key}" in str(refusal.value) for key in keys) and "\n" not in str(refusal.value)
@@ -85,7 +85,7 @@ def test_splits_in_doubt_are_refused_and_the_named_keys_settle_them(tmp_path, ca
         (["cat", "dog", "more/{cat,dog}"], ("cat", "dog", "more")),
     ],
 )
-def test_classes_in_doubt_are_refused_until_the_layout_is_typed(tmp_path, cache, folders, classes):
+def test_ambiguous_classes_are_refused_until_the_layout_is_typed(tmp_path, cache, folders, classes):
     with pytest.raises(UserError, match=r"dataset\.layout=classes"):
         read_folder(lay_out(tmp_path, *folders), cache)
     assert read_folder(tmp_path, cache, layout="classes").class_names == classes

@@ -134,7 +134,7 @@ def test_any_label_survives_any_dialect(tmp_path_factory, labels, delimiter, enc
         ),
     ],
 )
-def test_a_doubt_is_named_with_its_line_and_the_key_that_settles_it(read, content, message, keys):
+def test_an_ambiguity_is_named_with_its_line_and_the_key_that_settles_it(read, content, message, keys):
     with pytest.raises(UserError, match=message) as refusal:
         read(content)
     assert all(f"dataset.{key}" in str(refusal.value) for key in keys)

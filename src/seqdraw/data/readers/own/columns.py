@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from seqdraw.data.disk.listing import is_image
 from seqdraw.data.phrases import some
-from seqdraw.data.readers.own import doubts
+from seqdraw.data.readers.own import ambiguities
 from seqdraw.data.readers.own.names import composed, split_role
 from seqdraw.errors import UserError
 
@@ -79,18 +79,18 @@ def find_columns(
         if role == "label" and not found and typed.get(role) is None:
             classes = [place for place in free if all(truth(value) is not None for value in values[place])]
             if len(classes) > 1:
-                return _undoubted(file, Columns(places, classes), headings, body, values, typed)
+                return _unambiguous(file, Columns(places, classes), headings, body, values, typed)
         if len(found) == 1:
             places[role] = found[0]
         elif found or role in ("path", "label") or typed.get(role) is not None:
-            doubt = f"several columns that could be the {role}" if found else f"no column {typed.get(role) or role!r}"
+            problem = f"several columns that could be the {role}" if found else f"no column {typed.get(role) or role!r}"
             choices = some([headings[place] for place in found] or headings, 12)
             fix = "Keep one of" if role in ("query", "gallery") else f"Set dataset.{role}_column to one of"
-            raise UserError(f"{file} has {doubt} for its rows from line {body[0][0]} on. {fix}: {choices}.")
-    return _undoubted(file, Columns(places, []), headings, body, values, typed)
+            raise UserError(f"{file} has {problem} for its rows from line {body[0][0]} on. {fix}: {choices}.")
+    return _unambiguous(file, Columns(places, []), headings, body, values, typed)
 
 
-def _undoubted(
+def _unambiguous(
     file: Path,
     columns: Columns,
     headings: list[str],
@@ -103,13 +103,13 @@ def _undoubted(
     if "split" not in columns.places and typed.get("split") is None:
         for place in unused:
             if label is None or not values[place].keys() <= values[label].keys():  # A class may be called `train`.
-                doubts.refuse_unused_split(file, headings[place], values[place])
+                ambiguities.refuse_unused_split(file, headings[place], values[place])
     if label is not None and typed.get("label") is None:
         flags = [place for place in (label, *unused) if set(map(truth, values[place])) == {True, False}]
         is_one_hot = all(sum(bool(truth(cells[place])) for place in flags) == 1 for _, cells in body)
         # With two such columns, the label and its opposite make the same two classes.
         if label in flags and len(flags) > 2 and is_one_hot:
-            doubts.refuse_label_among_flags(file, headings[label], [headings[place] for place in flags[1:]])
+            ambiguities.refuse_label_among_flags(file, headings[label], [headings[place] for place in flags[1:]])
     return columns
 
 

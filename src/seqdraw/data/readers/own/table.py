@@ -10,7 +10,7 @@ from pathlib import Path
 from seqdraw.data.disk.listing import subfolders
 from seqdraw.data.images import ImageData
 from seqdraw.data.phrases import counted, some
-from seqdraw.data.readers.own import doubts
+from seqdraw.data.readers.own import ambiguities
 from seqdraw.data.readers.own.columns import role_in_column
 from seqdraw.data.readers.own.labelled import Labelled, labelled_data
 from seqdraw.data.readers.own.listed_files import Finder, NameFinder, are_bare, best_finder, same_content
@@ -58,7 +58,7 @@ def read_table(
     notes = list(sheet.notes)
     marks = _marks_for_no_label(sheet.rows, unlabelled)
     if unlabelled is None:
-        doubts.refuse_marks(table, {row.label for row in sheet.rows} - {""}, marks)
+        ambiguities.refuse_marks(table, {row.label for row in sheet.rows} - {""}, marks)
     rows = _filled(table, sheet.rows, marks, skip_unlabelled, notes)
     named = {side: listed(f"dataset.{side}", names) for side, names in (("train", train), ("test", test), ("val", val))}
     is_untested = named["test"] == ["none"] and not any((row.split or "").casefold() == "none" for row in rows)
@@ -79,7 +79,7 @@ def read_table(
     rows = [_with_search_role(row) for row in rows if row.split in sides]
     rows = _once_each(table, finder.root, _one_spelling(table, rows, spellings, notes), sides, notes)
     if spellings == "refuse":
-        doubts.refuse_several_labels(table, {row.label: row.line for row in reversed(rows)})
+        ambiguities.refuse_several_labels(table, {row.label: row.line for row in reversed(rows)})
     if len({row.label for row in rows if sides[row.split] == "train"}) < 2:
         raise UserError(
             f"{table} has fewer than two classes to train on in its column {sheet.columns['label']!r}. "
