@@ -26,7 +26,8 @@ from seqdraw.engine.train import build_task, build_trainer
 from seqdraw.engine.trainer import Trainer
 from seqdraw.paths import config_dir
 from seqdraw.runs.completion import complete
-from seqdraw.runs.locating import Locator, read_data
+from seqdraw.runs.locating import Locator
+from seqdraw.runs.reading import read_data
 from seqdraw.streams import stream
 from seqdraw.tasks.networks import seeded_network
 

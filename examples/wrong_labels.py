@@ -28,7 +28,7 @@ from seqdraw.errors import UserError
 from seqdraw.inference.suspects import find_suspects
 from seqdraw.inference.trained import TrainedModel
 from seqdraw.paths import config_dir
-from seqdraw.runs.locating import read_data, split_data
+from seqdraw.runs.reading import read_data, split_data
 from seqdraw.tasks.runtime import Runtime
 
 COVERAGE = 0.95

@@ -94,7 +94,7 @@ def wait_for(condition, seconds=180):
 
 def task_of(config, runtime=None, data=None):
     from seqdraw.engine.train import build_task
-    from seqdraw.runs.locating import read_data, split_data
+    from seqdraw.runs.reading import read_data, split_data
     from seqdraw.tasks.runtime import Runtime
 
     data = data or read_data(config)

@@ -17,7 +17,10 @@ def test_no_files_import_each_other(imports):
     assert len(list(TopologicalSorter(imports).static_order())) > 200
 
 
-def test_four_modules_know_of_earlier_releases(imports):
-    inside = {module for module in imports if module.startswith("seqdraw.legacy")}
+def test_only_readers_of_records_and_caches_ask_for_a_migration(imports):
+    inside = {module for module in imports if module.startswith("seqdraw.migrate")}
     asking = {module for module, imported in imports.items() if imported & inside} - inside
-    assert asking == {"seqdraw", "seqdraw.runs.name", "seqdraw.runs.locating", "seqdraw.inference.stored"}
+    assert {module.removeprefix("seqdraw.") for module in asking} == {
+        *("runs.folder", "runs.stored_config", "runs.stored_split"),
+        *("report.stored", "inference.stored", "engine.features"),
+    }

@@ -1,7 +1,3 @@
 """Sampling as a sequence of decisions: the WSWR top-k loss and the ASR negative sampler."""
 
-from seqdraw.legacy import moved as _moved
-
-__version__ = "0.2.0"
-
-_moved.install()
+__version__ = "0.3.0"

@@ -22,7 +22,8 @@ def train(*arguments: str) -> Any:
     and a run that fails `RunFailed`.
     """
     start_logging()
-    line, job = CommandLine(arguments), Job(raises_bugs=False)
+    line = CommandLine(arguments)
+    job = Job(replayed=line.replayed, raises_bugs=False)
     while line.is_pending:
         with line.handed_to_hydra():
             hydra.main(str(line.folder), "config", version_base="1.3")(job)()

@@ -19,7 +19,7 @@ from typing import Any, BinaryIO, cast
 from seqdraw.errors import UserError, WrongEncoding
 
 # Of every file in a run folder. The engine writes it, and the report reads it.
-FORMAT = 1
+FORMAT = 2
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _CLOSED = (errno.EROFS, errno.EACCES, errno.EPERM, errno.ENOTDIR, errno.EEXIST, errno.EISDIR)
 

@@ -227,21 +227,17 @@ def test_a_nested_target_is_built_and_an_edit_to_your_own_loss_is_noticed(write,
 
 
 OWN_TASK = """import torch
-from seqdraw.tasks.task import Task, TaskBuilder
+from seqdraw.tasks.task import Task
 
 
-class Centre(Task, TaskBuilder):
+class Centre(Task):
     steps_per_epoch = 20
 
     def __init__(self, goal):
         self.goal = goal
 
-    def count_steps(self, given, data):
-        return self.steps_per_epoch
-
-    def build(self, given, data, runtime):
+    def setup(self, splits, model, loss, runtime):
         self.parts = {"model": torch.nn.Linear(1, 1)}
-        return self
 
     def batches(self, epoch, start):
         yield from range(start, self.steps_per_epoch)

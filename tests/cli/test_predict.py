@@ -14,9 +14,8 @@ from seqdraw.cli import evaluate
 from seqdraw.cli.predict import main
 from seqdraw.data.images import Split
 from seqdraw.engine import features
-from seqdraw.legacy import splits as legacy
 from seqdraw.models import small_cnn
-from seqdraw.runs.locating import read_data
+from seqdraw.runs.reading import read_data
 from seqdraw.tasks.loading import make_loader
 from seqdraw.tasks.networks import build_model
 from seqdraw.tasks.runtime import Runtime
@@ -171,17 +170,3 @@ def test_an_image_that_changes_and_keeps_its_size_makes_another_run(photos, tmp_
     for _ in range(2):
         train(tmp_path, *arguments)
     assert len(list(tmp_path.glob("*/result.json"))) == 2
-
-
-def test_a_run_from_an_older_reading_keeps_its_split_and_its_class_order(photos, tmp_path, capsys):
-    arguments = [*on(photos), "loss.k=2", "trainer.epochs=1"]
-    *_, older = legacy.earlier_data(planned(*arguments)[0], read_data)
-    with pytest.MonkeyPatch.context() as as_released:
-        as_released.setattr("seqdraw.runs.locating.read_data", lambda config: older)
-        as_released.setattr("seqdraw.__version__", "0.1.0")
-        train(tmp_path, *arguments)
-    (only_run(tmp_path) / "model.json").unlink()
-    assert train(tmp_path, *arguments) == 0 and "already finished" in capsys.readouterr().out
-    assert api.load(only_run(tmp_path)).classes == ["10", "2", "=sum(a1)", "NA"]
-    train(tmp_path / ".fresh", *arguments)
-    assert api.load(only_run(tmp_path / ".fresh")).classes == ["2", "10", "=sum(a1)", "NA"]

@@ -38,7 +38,7 @@ def test_an_earlier_reading_loses_the_same_broken_files_without_decoding_again(t
     (trees.class_tree(tmp_path, "ab", 10) / "a" / "3.jpg").write_bytes(b"junk")
     without_broken(read_folder(tmp_path, cache), cache)
     monkeypatch.setattr(decode, "_decodes", None)
-    *_, earlier = trees.as_read_before(tmp_path, cache, "dataset.skip_broken=true")
+    earlier = trees.as_read_before(tmp_path, cache, "dataset.skip_broken=true")
     assert (earlier.skipped, len(earlier.train) + len(earlier.test)) == (1, 19)
 
 

@@ -78,7 +78,8 @@ def test_a_run_that_was_stored_on_such_a_table_still_opens(tmp_path, monkeypatch
         for name in ("refuse_marks", "refuse_several_labels"):
             as_released.setattr(ambiguities, name, lambda *arguments: None)
         assert train(tmp_path / "runs", *command) == 0
-    assert train(tmp_path / "runs", *command) == 0 and "already finished" in capsys.readouterr().out
+    assert train(tmp_path / "runs", "--config-path", only_run(tmp_path / "runs")) == 0
+    assert "already finished" in capsys.readouterr().out
     evaluate.main([str(only_run(tmp_path / "runs"))])
     assert "not the data" not in capsys.readouterr().err and "-999" in api.load(only_run(tmp_path / "runs")).classes
     assert train(tmp_path / "runs", *command, "trainer.epochs=2") == 1

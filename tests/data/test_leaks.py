@@ -8,7 +8,7 @@ import pytest
 
 from seqdraw.data import summary
 from seqdraw.errors import UserError
-from seqdraw.runs.locating import read_data, split_data
+from seqdraw.runs.reading import read_data, split_data
 from tests.data.trees import class_tree, write_image
 from tests.running import only_run, planned, result_of, task_of, train
 

@@ -9,7 +9,7 @@ import torch
 from seqdraw.data import noise
 from seqdraw.data.disk.noise_files import read_human_labels
 from seqdraw.errors import UserError
-from seqdraw.runs.locating import read_data, split_data
+from seqdraw.runs.reading import read_data, split_data
 from tests.data.trees import Trap
 from tests.running import planned
 

@@ -129,6 +129,8 @@ def test_folder_numbers_classes_by_the_training_set(tmp_path, cache):
 def test_a_folder_without_a_split_gets_a_fixed_one(tmp_path, cache):
     root = trees.class_tree(tmp_path / "pets", ["cat", "dog"], per_class=10)
     data = read_folder(root, cache)
+    earlier = trees.as_read_before(root, cache)
+    assert (len(earlier.train), earlier.test.labels.tolist()) == (16, [0, 0, 1, 1])
     assert len(data.train) + len(data.test) == 20 and 0 < len(data.test) < 10
     assert not set(contents(data)[1][0][1]) & set(contents(data)[1][1][1])
     assert contents(read_folder(trees.archived(root, tmp_path / "zipped", "zip"), cache)) == contents(data)

@@ -134,10 +134,9 @@ STYLES = ["crlf", "bom", "utf16", "tabs", "blank"]
 
 
 def as_read_before(root, cache, *overrides):
-    """Each way in which an older release read a folder, the first release's last."""
-    from seqdraw.legacy import splits as legacy
-    from seqdraw.runs.locating import read_data
+    """Returns the folder as the first release read it."""
+    from seqdraw.migrate.readings import as_version_0_1
     from tests.running import planned
 
     (config,) = planned("dataset=folder", f"data_dir={root}", f"cache_dir={cache}", *overrides)
-    return list(legacy.earlier_data(config, read_data))
+    return next(data for data in as_version_0_1(config) if "a fifth of each class" in data.origins[1])

@@ -18,7 +18,8 @@ from seqdraw.engine.graph_check import mismatch, new_trainer
 from seqdraw.engine.trainer import Trainer
 from seqdraw.errors import UserError
 from seqdraw.losses import CrossEntropyLoss
-from seqdraw.runs.locating import Locator, read_data
+from seqdraw.runs.locating import Locator
+from seqdraw.runs.reading import read_data
 from seqdraw.tasks.runtime import Runtime
 from tests.engine.test_runs import send
 from tests.running import TINY, assert_same_ending, only_run, planned, train

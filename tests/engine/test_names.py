@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from seqdraw.data.images import ImageData, Split
 from seqdraw.errors import UserError
-from seqdraw.legacy.splits import without_later_facts
+from seqdraw.migrate.readings import without_later_facts
 from seqdraw.runs.completion import complete
-from seqdraw.runs.locating import split_data
 from seqdraw.runs.name import identity, name_of_data, run_name
+from seqdraw.runs.reading import split_data
 from seqdraw.tasks.classification import Classification
 from tests.running import TINY, only_run, planned, result_of, run_folders, train
 

@@ -11,7 +11,7 @@ from torch.optim.swa_utils import AveragedModel, get_ema_avg_fn
 
 from seqdraw.cli import evaluate
 from seqdraw.engine.trainer import Trainer
-from seqdraw.runs.locating import read_data, split_data
+from seqdraw.runs.reading import read_data, split_data
 from seqdraw.tasks.classification import Classification
 from tests.engine.test_runs import send
 from tests.running import TINY, assert_same_ending, checkpoint_of, history_of, only_run, planned, result_of, train

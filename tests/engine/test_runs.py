@@ -48,7 +48,7 @@ def test_a_run_learns_and_leaves_its_files(tmp_path, capsys):
     folder = only_run(tmp_path)
     result = result_of(folder)
     assert (result["format"], result["status"], result["protocol"], result["synthetic"]) == (
-        1,
+        2,
         "finished",
         "custom",
         True,
@@ -202,7 +202,7 @@ def test_a_bad_checkpoint_is_named_and_left_alone(tmp_path, at_step, capsys, dam
         assert weights in file.read_bytes()
         file.write_bytes(file.read_bytes().replace(weights, bytes(len(weights))))
     else:
-        torch.save({"format": Trap(tmp_path / "sprung") if damage == "code" else 2}, file)
+        torch.save({"format": Trap(tmp_path / "sprung") if damage == "code" else 3}, file)
     content = file.read_bytes()
     assert train(tmp_path, *TINY) == 1
     assert f"error: {file}" in capsys.readouterr().err

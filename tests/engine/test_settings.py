@@ -9,7 +9,6 @@ import yaml
 from seqdraw.config.instantiate import instantiate
 from seqdraw.engine import hardware
 from seqdraw.errors import UserError
-from seqdraw.legacy import settings as legacy
 from seqdraw.runs.name import identity, run_name
 from seqdraw.tasks.runtime import Runtime
 from tests.running import ROOT, planned
@@ -20,15 +19,9 @@ def name_of(*overrides):
     return run_name(identity(config, "data"))
 
 
-def test_released_runs_keep_their_names():
-    assert name_of("loss=wswr", "noise=0.5") == "cifar100-resnet18-wswr-m100-noise0.5-seed0-22bd5a6bbc"
-    assert name_of("dataset=cub", "sampler.ppo=replay") == "cub-resnet50-triplet-asr_ppo-normal_low-seed0-b61db76a0e"
-
-
-def test_a_later_setting_stays_out_of_the_name_while_it_has_the_old_value(monkeypatch):
-    before = name_of()
-    monkeypatch.setitem(legacy.IMPLIED_BY_OLDER_RUNS, "optimizer.nesterov", False)
-    assert name_of("+optimizer.nesterov=false") == before != name_of("+optimizer.nesterov=true")
+def test_a_folders_name_says_what_the_run_is():
+    assert name_of("loss=wswr", "noise=0.5")[:-10] == "cifar100-resnet18-wswr-m100-noise0.5-seed0-"
+    assert name_of("dataset=cub")[:-10] == "cub-resnet50-triplet-asr_ppo-normal_low-seed0-"
 
 
 def test_spellings_paths_devices_and_tracking_do_not_make_another_run():

@@ -45,13 +45,6 @@ class Bare(Task):
     steps_per_epoch = 7
 
 
-@pytest.mark.parametrize(("target", "steps"), [(f"{__name__}.Bare", 7), (f"{__name__}.Builder", 10)])
-def test_a_task_that_says_nothing_is_taken_to_score_its_test_images(target, steps):
-    assert work_of(*TINY, "dataset.max_classes=null", "trainer.batch_size=300", f"task._target_={target}") == (
-        2 * steps,
-        2 * 1000,
-    )
-
-
-class Builder(classification.ClassificationBuilder):
-    """A builder, as version 0.1 had them."""
+def test_a_task_that_says_nothing_is_taken_to_score_its_test_images():
+    command = [*TINY, "dataset.max_classes=null", "trainer.batch_size=300", f"task._target_={__name__}.Bare"]
+    assert work_of(*command) == (2 * 7, 2 * 1000)

@@ -26,7 +26,7 @@ def composed(overrides=""):
         "dataset=sop",
     ],
 )
-def test_the_shipped_configs_are_the_locked_recipes(overrides):
+def test_the_built_in_configs_have_the_papers_settings(overrides):
     assert follows_a_paper(composed(overrides))
 
 
@@ -48,6 +48,8 @@ def test_the_shipped_configs_are_the_locked_recipes(overrides):
         ("dataset=sop", {"sampler.interval": 30}),
         ("dataset=sop", {"trainer.epochs": 150}),
         ("loss=triplet", {}),
+        ("", {"trainer.ema": 0.99}),
+        ("", {"loss.reduction": "sum"}),
         ("dataset=sop", {"sampler.ppo": "replay"}),
     ],
 )
@@ -67,7 +69,7 @@ def test_a_relaxed_sorts_temperature_may_be_typed(loss, value):
     assert RelaxedTopKLoss(k=5, sorter=loss).inverse_temperature == value
 
 
-def test_a_users_own_method_in_the_locked_recipe_is_the_papers():
+def test_a_users_own_method_with_the_papers_settings_is_the_papers():
     assert follows_a_paper(composed() | {"loss.name": "mine", "loss._target_": "mine.Loss", "loss.width": 2})
     assert follows_a_paper(composed("dataset=sop") | {"sampler.name": "mine", "sampler.interval": 1})
 

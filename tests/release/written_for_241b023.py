@@ -3,7 +3,7 @@
 import numpy as np
 
 from seqdraw.data.images import ImageData, Split
-from seqdraw.tasks.classification import Classification, ClassificationBuilder
+from seqdraw.tasks.classification import Classification
 
 
 class Doubled(Classification):
@@ -18,8 +18,8 @@ class EveryOther(Classification):
         return type(splits)(halved, splits.validation, splits.test, splits.classes)
 
 
-class Built(ClassificationBuilder):
-    pass
+class Built(Classification):
+    """Its runs were stored with a task builder. It is ported as the changelog says."""
 
 
 def read_with_gallery(data_dir, cache_dir):

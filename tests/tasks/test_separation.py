@@ -4,7 +4,8 @@ import numpy as np
 import torch
 
 from seqdraw.engine.train import build_trainer
-from seqdraw.runs.locating import Locator, read_data, split_data
+from seqdraw.runs.locating import Locator
+from seqdraw.runs.reading import read_data, split_data
 from seqdraw.runs.records import Recorder
 from seqdraw.tasks.runtime import Runtime
 from tests.running import TINY, planned, task_of

@@ -24,7 +24,7 @@ from seqdraw.inference.suspects import FOLDS, Suspects, find_suspects, judged
 from seqdraw.paths import config_dir
 from seqdraw.runs.completion import complete
 from seqdraw.runs.description import class_names
-from seqdraw.runs.locating import read_data
+from seqdraw.runs.reading import read_data
 from seqdraw.tasks.label_noise import with_noise
 
 _ON_THE_SHEET = 48

@@ -8,23 +8,21 @@ from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
 from typing import Any, TextIO
 
+from hydra.core.config_store import ConfigStore
 from hydra.errors import ConfigCompositionException
 
 from seqdraw.cli.plan import composed_runs
 from seqdraw.config.composer import composer_for, own_hydra, search_path, short_errors
 from seqdraw.config.overrides import as_arguments, for_hydra, typed_axes
+from seqdraw.config.parsing import literal
 from seqdraw.errors import UserError
 from seqdraw.paths import config_dir
 from seqdraw.runs.source_code import package_sources
+from seqdraw.runs.stored_config import stored_config
 
 # One run with any of these goes through the sweeper too.
 _FOR_THE_SWEEPER = ("experiment=", "hydra/launcher=", "hydra/sweeper=", "dry_run=", "fetch=", "runs_per_gpu=")
-# A run's stored config has no `hydra` node to say this.
-_REPLAYING = (
-    *("hydra.run.dir=.", "hydra.sweep.dir=${out_dir}", "hydra.sweep.subdir=''", "hydra.output_subdir=null"),
-    *("hydra/job_logging=none", "hydra/hydra_logging=none", "hydra/sweeper=grids"),
-    "+hydra.callbacks.direction._target_=seqdraw.config.directions.ObjectivesDirection",
-)
+_REPLAYED = "replayed_run"
 
 
 class CommandLine:
@@ -43,10 +41,12 @@ class CommandLine:
         is_sweep |= known.config_name != "config"  # Its file may ask for one.
         self.overrides = [for_hydra(word, is_sweep) for word in typed]
         self.folder, self.is_pending = _primary_folder(known.config_path), True
+        self.replayed = self.folder.resolve() if (self.folder / "run.json").exists() else None
+        if self.replayed:
+            _offer_to_hydra(self.replayed)
+            self.folder, known.config_name = config_dir(), _REPLAYED
         if self.folder != config_dir():
             self.overrides.insert(0, search_path(config_dir()))
-        if (self.folder / "run.json").exists():
-            self.overrides = [*_REPLAYING, *self.overrides]
         if known.config_dir:
             self.flags.append(f"--config-dir={known.config_dir}")
         self.flags.append(f"--config-name={known.config_name}")
@@ -86,6 +86,12 @@ class CommandLine:
                     raise
                 self.overrides = [f"++{word}" if word in lacking else word for word in self.overrides]
                 self.is_pending = True
+
+
+def _offer_to_hydra(run: Path) -> None:
+    """Makes a run's stored config the main one. It goes on where the run lies today, even if it began as a rerun."""
+    values = literal(stored_config(run) | {"out_dir": str(run.parent), "rerun": False})
+    ConfigStore.instance().store(_REPLAYED, {"defaults": ["hydra_settings", "_self_"]} | values)
 
 
 @contextmanager

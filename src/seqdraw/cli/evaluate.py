@@ -14,7 +14,7 @@ from seqdraw.files import DiskError, check_writable, write_json
 from seqdraw.inference.export import export
 from seqdraw.inference.stored import StoredRun
 from seqdraw.runs.description import class_names
-from seqdraw.runs.locating import split_data
+from seqdraw.runs.reading import read_data, split_data
 from seqdraw.tasks.runtime import PRECISIONS
 
 
@@ -43,7 +43,7 @@ def _evaluate(arguments: argparse.Namespace) -> None:
     run = StoredRun(arguments.run, arguments.config_dir, arguments.data_dir)
     if arguments.json:
         check_writable(arguments.json, "--json")
-    # An older run gains what short lists need as it is scored, and the export then carries that.
+    # A run that lacks what short lists need gains it as it is scored, and the export then carries that.
     is_lacking = not arguments.no_score and isinstance(run.validation(), str)
     _export(run, arguments.export)
     if not arguments.no_score:
@@ -62,12 +62,15 @@ def _export(run: StoredRun, wanted: Path | bool | None) -> None:
 def _score(run: StoredRun, arguments: argparse.Namespace) -> None:
     config = run.config("dataset", "model", "loss", "sampler", "task", "augment", "noise", "metrics")
     config = replace(config, trainer=replace(config.trainer, device=arguments.device, precision=arguments.precision))
-    data, is_same = run.data()
+    found = run.split()
+    is_same = found is not None
+    data = found[0] if found else read_data(config)
+    splits = found[1] if found else split_data(config, data)
     if not is_same:
         log.warning("This is not the data that the run used, so scores and class names may differ.")
     runtime = hardware.choose_runtime(config)
     hardware.prepare(runtime)
-    with closing(build_task(config, data, split_data(config, data), runtime)) as task:
+    with closing(build_task(config, data, splits, runtime)) as task:
         task.parts["model"].load_state_dict(run.weights)
         for name, part in task.parts.items():
             if is_same or name != "loss":  # A loss may hold something for each image that it trained on.
@@ -83,7 +86,7 @@ def _score(run: StoredRun, arguments: argparse.Namespace) -> None:
 
 
 def _add_missing_files(run: StoredRun, files: dict[str, bytes]) -> None:
-    """Such as what short lists need, which an earlier release did not store."""
+    """Writes those of the task's files that the run's folder lacks."""
     for name, content in files.items():
         if not (run.folder.path / name).exists():
             try:

@@ -38,6 +38,7 @@ class RunFailed(Exception):
 
 @dataclass
 class Job:
+    replayed: Path | None = None  # the run's folder that `--config-path` names
     results: dict[Path, dict[str, Any]] = field(default_factory=dict)  # of this command's runs, for `seqdraw.api`
     is_alone: bool = False  # the only run of a sweep, in this process
     raises_bugs: bool = True  # or else a lone run raises RunFailed from them
@@ -47,7 +48,7 @@ class Job:
     def locator(self) -> "Locator":
         from seqdraw.runs.locating import Locator
 
-        return Locator()
+        return Locator(self.replayed)
 
     def __call__(self, tree: DictConfig) -> float | None:
         """Returns the objective. Reports failure by raising: `sys.exit` would end the whole sweep."""

@@ -44,7 +44,7 @@ def announce(run: Run, result: Result) -> None:
 
 
 def is_stale(config: Config, result: Result) -> bool:
-    return {stretch["source_digest"] for stretch in result["provenance"]["stretches"]} != {run_digest(config)}
+    return {segment["source_digest"] for segment in result["provenance"]["stretches"]} != {run_digest(config)}
 
 
 def other_precision(config: Config, result: Result) -> str | None:

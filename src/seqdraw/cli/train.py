@@ -18,7 +18,8 @@ STOPPED = 75
 def main(argv: Sequence[str] | None = None) -> None:
     """Exits with 0 if every run is finished or diverged, 1 if one failed, and 2 for a bad command."""
     with command():
-        line, job = CommandLine(sys.argv[1:] if argv is None else argv), Job()
+        line = CommandLine(sys.argv[1:] if argv is None else argv)
+        job = Job(replayed=line.replayed)
         try:
             while line.is_pending:
                 with line.handed_to_hydra():

@@ -18,6 +18,7 @@ from seqdraw.files import is_installed
 
 # These describe an option and are not arguments, unless its target asks for one of that name.
 _DESCRIPTIONS = ("name", "imagenet_weights")
+_NEVER_REDEFINED = ("seqdraw.", "torch.")
 
 
 def instantiate(group: str, options: Mapping[str, Any], *arguments: Any, **context: Any) -> Any:
@@ -39,7 +40,7 @@ def prepare(group: str, options: Mapping[str, Any], *arguments: Any, **context: 
     try:
         inspect.signature(target.func).bind(*arguments, **keywords)
     except TypeError as error:
-        own = [name for name in named[len(arguments) :] if name not in context]
+        own = [name for name in list(named)[len(arguments) :] if name not in context]
         stray = [name for name in keywords if name not in named]
         fault = f"has no key {group}.{stray[0]}" if stray else error
         fix = f"Use its keys: {', '.join(own)}." if own else "Drop it: `--cfg job` lists the keys."
@@ -54,8 +55,8 @@ def target_of(group: str, options: Mapping[str, Any]) -> "partial[Any]":
     keywords = without(options, ["_target_"])
     is_flat = not any(key.startswith("_") for key in keywords) and not any(targets(keywords))
     try:
-        if is_flat and str(options["_target_"]).startswith(("seqdraw.", "torch.")):
-            return partial(_looked_up(options["_target_"]), **copy.deepcopy(keywords))
+        if is_flat and str(options["_target_"]).startswith(_NEVER_REDEFINED):
+            return partial(looked_up(options["_target_"]), **copy.deepcopy(keywords))
         return hydra.utils.instantiate(literal(dict(options)), _partial_=True, _convert_="all")
     except InstantiationException as error:
         cause: BaseException = error
@@ -69,25 +70,32 @@ def target_of(group: str, options: Mapping[str, Any]) -> "partial[Any]":
         raise UserError(f"Cannot build {group}: {': '.join(lines)}. {fix}") from None
 
 
+def looked_up(target: str) -> Callable[..., Any]:
+    """Returns what a `_target_` names. A user's class is looked up each time, since a notebook may define it anew."""
+    return _looked_up_once(target) if target.startswith(_NEVER_REDEFINED) else _looked_up_once.__wrapped__(target)
+
+
 @cache
-def _looked_up(target: str) -> Callable[..., Any]:
+def _looked_up_once(target: str) -> Callable[..., Any]:
     """Hydra takes milliseconds, which a sweep of hundreds of runs would pay a dozen times for each."""
     return hydra.utils.instantiate({"_target_": target}, _partial_=True).func
 
 
-def parameters_of(function: Callable[..., Any]) -> list[str]:
-    """Their names. A constructor that takes `**kwargs` is taken to hand them on to its parent's."""
+def parameters_of(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    """Returns its parameters by name. A constructor that takes `**kwargs` is taken to hand them to its parent."""
     if inspect.isclass(function):
         constructors = [parent for parent in function.__mro__ if "__init__" in vars(parent) and parent is not object]
     else:
         constructors = [function]  # type: ignore[list-item]
-    names: list[str] = []
+    named: dict[str, inspect.Parameter] = {}
     for constructor in constructors:
         parameters = inspect.signature(constructor).parameters.values()
-        names += [one.name for one in parameters if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)]
+        for one in parameters:
+            if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD):
+                named.setdefault(one.name, one)
         if not any(one.kind == one.VAR_KEYWORD for one in parameters):
             break
-    return list(dict.fromkeys(names))
+    return named
 
 
 @contextmanager

@@ -83,9 +83,8 @@ def literal(value: Any) -> Any:
 
 
 def _with_defaults(tree: dict[str, Any]) -> dict[str, Any]:
-    # `paper` marked the papers' recipes before those were locked. Stored configs and users' recipes may have it.
-    tree = {key: value for key, value in tree.items() if key != "paper"}
-    for key, default in _defaults().items():
+    tree = dict(tree)
+    for key, default in shared_defaults().items():
         if not isinstance(default, dict):
             tree.setdefault(key, default)
         elif isinstance(tree.get(key, {}), dict):
@@ -103,10 +102,10 @@ def _with_defaults(tree: dict[str, Any]) -> dict[str, Any]:
 
 
 @cache
-def _defaults() -> dict[str, Any]:
+def shared_defaults() -> dict[str, Any]:
+    """Returns the values that every run starts from. Callers must not change them."""
     shared: Any = OmegaConf.to_container(OmegaConf.load(config_dir() / "config.yaml"))
     keys = ("objective", "runs_per_gpu", "dataset", "trainer", "wandb", "model", "noise", "metrics")
     defaults: dict[str, Any] = {key: shared[key] for key in keys} | {"schedule": {}, "task": {}, "algorithm": {}}
-    defaults["trainer"].pop("ema_warmup")  # A stored config that lacks it keeps the schema's None.
     defaults["augment"] = OmegaConf.to_container(OmegaConf.load(config_dir() / "augment" / "paper.yaml"))
     return defaults

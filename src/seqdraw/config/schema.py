@@ -64,8 +64,8 @@ class TrainerConfig:
     workers: int | None = MISSING
     checkpoint_minutes: float = MISSING
     plots: bool = MISSING
-    curve_points: int | None = None
-    ema_warmup: bool | None = None  # None in a run from before this key, which had no warm-up
+    curve_points: int | None = MISSING
+    ema_warmup: bool = MISSING
 
 
 @dataclass

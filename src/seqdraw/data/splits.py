@@ -12,7 +12,6 @@ from typing import Protocol
 import numpy as np
 
 from seqdraw.data import hold_out
-from seqdraw.data.hold_out import halve_classes as halve_classes
 from seqdraw.data.images import Array, ImageData, ImageFiles, Source, Split
 from seqdraw.data.phrases import counted, percent
 from seqdraw.errors import UserError
@@ -156,7 +155,7 @@ def _only_classes(splits: Splits, classes: Array) -> Splits:
 
 def _halved(splits: Splits) -> Splits:
     others = [splits.test] if splits.validation is None else [splits.test, splits.validation]
-    train, test, _ = halve_classes(reduce(Split.join, others, splits.train))
+    train, test, _ = hold_out.halve_classes(reduce(Split.join, others, splits.train))
     origins = {"train": "the first half of the classes, with all their images", "test": "the second half"}
     return replace(splits, train=train, validation=None, test=test, origins=origins)
 

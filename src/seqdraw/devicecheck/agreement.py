@@ -26,7 +26,7 @@ from seqdraw.engine.train import build_task, build_trainer
 from seqdraw.errors import UserError
 from seqdraw.metrics import retrieval_metrics
 from seqdraw.runs.completion import complete
-from seqdraw.runs.locating import read_data, split_data
+from seqdraw.runs.reading import read_data, split_data
 from seqdraw.tasks import plugins
 from seqdraw.tasks.runtime import Runtime
 

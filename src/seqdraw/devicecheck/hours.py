@@ -24,11 +24,12 @@ from seqdraw.engine.graph_check import new_trainer
 from seqdraw.engine.trainer import Trainer
 from seqdraw.engine.work import count_work
 from seqdraw.runs.completion import complete
-from seqdraw.runs.locating import split_data, task_of
+from seqdraw.runs.reading import split_data
 from seqdraw.runs.timings import NETWORK_KEYS, Timings, Work, step_key
 from seqdraw.streams import stream
 from seqdraw.tasks.networks import seeded_network
 from seqdraw.tasks.runtime import Runtime
+from seqdraw.tasks.task import make_task
 
 
 class Size(NamedTuple):
@@ -162,7 +163,7 @@ def stand_in_trainer(config: Config, runtime: Runtime) -> Trainer:
     if not model.get("weights"):
         return new_trainer(config, data, runtime)
     with tempfile.TemporaryDirectory() as folder:
-        file, outputs = Path(folder, "weights.pt"), task_of(config).count_outputs(split_data(config, data))
+        file, outputs = Path(folder, "weights.pt"), make_task(config).count_outputs(split_data(config, data))
         torch.save(seeded_network(config, outputs).state_dict(), file)
         return new_trainer(replace(config, model=model | {"weights": str(file)}), data, runtime)
 

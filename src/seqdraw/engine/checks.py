@@ -10,11 +10,12 @@ from seqdraw.data.images import ImageData
 from seqdraw.data.splits import Splits
 from seqdraw.engine import algorithms
 from seqdraw.engine.train import build_optimizer, build_schedule
-from seqdraw.runs.locating import reader_of, task_of
+from seqdraw.runs.reading import reader_of
 from seqdraw.tasks.label_noise import prepare_noise
 from seqdraw.tasks.networks import prepare_network
 from seqdraw.tasks.plugins import build_loss
 from seqdraw.tasks.runtime import Runtime
+from seqdraw.tasks.task import make_task
 
 
 def check_parts(config: Config, devices: int = 1) -> None:
@@ -35,7 +36,7 @@ def check_parts(config: Config, devices: int = 1) -> None:
         features = torch.eye(2) if config.model["frozen"] else None
         instantiate(f"augment.{name}", augmentations[name], num_classes=2, features=features)
 
-    task = task_of(config)
+    task = make_task(config)
     if config.algorithm:
         algorithms.check(config, task, devices)
     task.check_devices(config, devices)
@@ -43,4 +44,4 @@ def check_parts(config: Config, devices: int = 1) -> None:
 
 def count_steps(config: Config, data: ImageData, splits: Splits) -> int:
     """Of a whole run, without building its model."""
-    return config.trainer.epochs * task_of(config).count_steps(splits)
+    return config.trainer.epochs * make_task(config).count_steps(splits)

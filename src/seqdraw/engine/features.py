@@ -14,15 +14,15 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from seqdraw.config.schema import Config
+from seqdraw.config.schema import Config, flattened
 from seqdraw.data.disk.cache import cached_folder
 from seqdraw.data.disk.changes import checksum, content_keys
 from seqdraw.data.disk.feature_store import FeatureStore
 from seqdraw.data.images import Array, ImageData, ImageFiles, Split, fingerprint_of
 from seqdraw.data.loaders import Loader
 from seqdraw.files import atomic_write
+from seqdraw.migrate.caches import add_cached_features
 from seqdraw.runs.folder import BACKBONE_FILE
-from seqdraw.runs.locating import feature_store
 from seqdraw.runs.name import identity
 from seqdraw.tasks.loading import make_loader
 from seqdraw.tasks.networks import seeded_network
@@ -46,7 +46,8 @@ def store_for(config: Config, data: ImageData, runtime: Runtime, known_checksum:
     def embed(numbers: Array) -> Rows:
         yield from _embed(network(), make_loader(config, Split(data.images(numbers), numbers), runtime))
 
-    by_number = feature_store(_folder(config), key, embed)
+    by_number = FeatureStore(_folder(config) / f"v2-{key}", embed)
+    add_cached_features(by_number, _folder(config), key)
     files = [part.images for part in data.parts if isinstance(part.images, ImageFiles)]
     if contents is None or len(files) < len(data.parts):  # Too many files to read, or none.
         return by_number
@@ -98,9 +99,9 @@ def _folder(config: Config) -> Path:
 
 
 def _key(config: Config, *others: object) -> str:
-    """Of the frozen network, whose weights count by their tag or their file's content."""
-    named = identity(config, "")
-    network = {key: named[key] for key in named if key.startswith("model.") and not key.startswith("model.head_")}
+    """Returns a digest of the frozen network, whose weights count by their tag or their file's content."""
+    named, given = identity(config, ""), flattened({"model": config.model})
+    network = {key: named[key] for key in given if key in named and not key.startswith("model.head_")}
     return hashlib.sha256(json.dumps([network, *others], sort_keys=True).encode()).hexdigest()[:16]
 
 

@@ -19,7 +19,7 @@ from seqdraw.engine.cuda_graph import WARM_UP_STEPS, CudaGraph, Graph, GraphedSt
 from seqdraw.engine.graph_trial import obstacle_in_step
 from seqdraw.engine.train import build_task, build_trainer
 from seqdraw.engine.trainer import Trainer
-from seqdraw.runs.locating import Locator, split_data
+from seqdraw.runs.reading import read_data, split_data
 from seqdraw.tasks.runtime import Runtime
 
 _REPLAYS = 4
@@ -95,7 +95,7 @@ def _main() -> None:
         request = json.load(sys.stdin)
         config, runtime = parse(request["config"]), Runtime(torch.device(request["device"]), request["precision"])
         hardware.prepare(runtime)
-        failure = mismatch(config, Locator().read_data(config), runtime, CudaGraph(runtime.device))
+        failure = mismatch(config, read_data(config), runtime, CudaGraph(runtime.device))
     except Exception as error:  # A driver can fail in any way.
         traceback.print_exc()
         failure = f"{type(error).__name__}: {error}".splitlines()[0]

@@ -16,10 +16,10 @@ from seqdraw.engine import algorithms, distributed, features, graph_trial, hardw
 from seqdraw.engine.trainer import Trainer
 from seqdraw.errors import Diverged
 from seqdraw.runs import provenance, records
-from seqdraw.runs.locating import Locator, Run, task_of
+from seqdraw.runs.locating import Locator, Run
 from seqdraw.runs.records import Recorder, Result
 from seqdraw.tasks.runtime import Runtime
-from seqdraw.tasks.task import Task
+from seqdraw.tasks.task import Task, make_task
 
 log = logging.getLogger(__name__)
 
@@ -28,8 +28,8 @@ def train(config: Config, locator: Locator) -> tuple[Run, Result]:
     """Raises if the run fails. Nothing is written until the data and the model are in hand."""
     runtime = hardware.choose_runtime(config)
     distributed.join(runtime.device)
-    run = locator.run_of(config)  # Reads the data, splits it, draws the noise and names the folder.
-    config = run.config  # A stored run may keep settings of its own.
+    run = locator.run_of(config)  # Reads the data, splits it, draws the noise and finds the folder.
+    config = run.config  # A partial copy of the data changes its protocol.
     distributed.refuse_unless_alike(run.folder.path.name)
     records.introduce(run)
     stored = distributed.from_main(lambda: records.stored_result(run))
@@ -72,7 +72,7 @@ def build_task(config: Config, data: ImageData, splits: Splits, runtime: Runtime
     """The images, the model and the loss, in a task that is ready to train."""
     images_of = features.store_for(config, data, runtime, checksum).features if config.model["frozen"] else data.images
     splits = splits.with_images(images_of, data)
-    task = task_of(config).assemble(config, splits, runtime)
+    task = make_task(config).assemble(config, splits, runtime)
     if config.algorithm:
         algorithms.attach(config, task, data, splits, runtime)
     return task
@@ -111,8 +111,8 @@ def build_schedule(config: Config, optimizer: Optimizer, total_steps: int) -> LR
 def _begin(trainer: Trainer, recorder: Recorder) -> dict[str, Any]:
     config, runtime = trainer.config, trainer.runtime
     device = hardware.device_name(runtime.device)
-    stretch = provenance.stretch(config, runtime, device, trainer.step, graphed=trainer.graph is not None)
-    origin = recorder.begin(trainer.task, trainer.history, trainer.total_steps, stretch)
+    segment = provenance.segment(config, runtime, device, trainer.step, graphed=trainer.graph is not None)
+    origin = recorder.begin(trainer.task, trainer.history, trainer.total_steps, segment)
     if config.model["frozen"]:
         features.keep_backbone(config, recorder.folder.path)
     return origin

@@ -44,7 +44,7 @@ class Trainer:
         task.gradient_scaler = self.scaler
         self.totals = EpochTotals(self.model, runtime)
         decay = config.trainer.ema
-        self.average = WeightAverage(self.model, decay, bool(config.trainer.ema_warmup)) if decay else None
+        self.average = WeightAverage(self.model, decay, config.trainer.ema_warmup) if decay else None
         self.stopping = EarlyStopping(config)
         self.graph: Callable[[Any], None] | None = None  # replays `update`, if there is one
         self.step, self.seconds, self._last_rate = 0, 0.0, 0.0

@@ -132,7 +132,7 @@ def _refuse_other_model(model: Model, file: Path, reader: ImageReader) -> None:
     _, own = next(embedded(model, iter([([], torch.zeros(1, 3, size, size, device=reader.device))])))
     is_same = own.shape[1] == saved.shape[1] and digest in (None, model.digest())
     if is_same and digest is None:
-        # Version 0.1 did not name the model, but a few of the images can show it.
+        # The file does not name its model, but a few of the images can show it.
         rows = {path: row for row, path in enumerate(paths) if Path(path).is_file()}
         if not rows:
             log.warning("%s does not name its model, and its images are gone, so it is taken to be this run's.", file)

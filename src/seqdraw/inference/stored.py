@@ -1,9 +1,7 @@
-"""Opens a finished run's folder, from any release, without running code that it names."""
+"""Opens a finished run's folder, without running code that it names."""
 
-import logging
 import re
 from collections import OrderedDict
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import torch
-import yaml
 from omegaconf import OmegaConf
 from torch import Tensor, nn
 
@@ -20,24 +17,21 @@ from seqdraw.config.parsing import parse
 from seqdraw.config.schema import Config, as_tree
 from seqdraw.data.disk.cache import read_arrays
 from seqdraw.data.images import ImageData
-from seqdraw.errors import Ambiguous, UserError
+from seqdraw.data.splits import Splits
+from seqdraw.errors import UserError
 from seqdraw.files import is_weights_file, read_text
 from seqdraw.inference.trained import TrainedModel
-from seqdraw.legacy.folders import began
-from seqdraw.legacy.settings import upgraded
-from seqdraw.legacy.splits import data_name, earlier_data, first_release_class_names
-from seqdraw.legacy.tables import literal
 from seqdraw.metrics.noisy_lists import Validation
+from seqdraw.migrate.descriptions import upgraded_description
 from seqdraw.models import Embedder
 from seqdraw.paths import config_dir
-from seqdraw.runs.description import describe_model
 from seqdraw.runs.folder import BACKBONE_FILE, RunFolder
-from seqdraw.runs.locating import read_data, split_data
-from seqdraw.runs.name import name_of_data
+from seqdraw.runs.reading import read_data
+from seqdraw.runs.stored_config import stored_config
+from seqdraw.runs.stored_split import stored_split
 from seqdraw.tasks.class_files import VALIDATION_LISTS, VALIDATION_SCORES
 from seqdraw.tasks.networks import make_head, prepare_network
 
-log = logging.getLogger(__name__)
 # The groups that splitting the data builds something of.
 _FOR_DATA = ("dataset", "task", "loss", "sampler", "noise", "metrics")
 
@@ -80,11 +74,10 @@ class StoredRun:
 
     @cached_property
     def _config(self) -> Config:
-        path = self.folder.path / "config.yaml"
+        path, tree = self.folder.path / "config.yaml", stored_config(self.folder.path)
         try:
-            # A stored file gets no say over paths to write to.
-            config = upgraded(parse(yaml.safe_load(read_text(path)) | {"cache_dir": _cache_dir()}))
-        except (yaml.YAMLError, UserError, TypeError, KeyError) as error:
+            config = parse(tree | {"cache_dir": _cache_dir()})  # A stored file gets no say over paths to write to.
+        except (UserError, TypeError, KeyError) as error:
             raise UserError(f"{path} is damaged ({str(error).splitlines()[0]}). Restore it.") from None
         trainer = replace(config.trainer, device="cpu", precision="fp32", compile=False, workers=None)
         model = self._without_download(config.model)
@@ -104,59 +97,18 @@ class StoredRun:
             model["weights"] = str(self.folder.path / BACKBONE_FILE) if model["frozen"] else None
         return model
 
-    def data(self) -> tuple[ImageData, bool]:
-        """As the run read it, if the files still allow, and whether they do."""
-        config, failure, candidates = self.config("dataset"), None, []
-        try:
-            candidates.append(_read_literally(config))
-        except UserError as error:
-            failure = error
-        if not began(self.folder.path):
-            if failure:
-                raise failure
-            return candidates[0], self._was_trained_on(candidates[0])
-        # Version 0.1's own view comes first: today's may split the same images in another way.
-        wanted = self.result["provenance"]["data"]["fingerprint"]
-        for data in (*earlier_data(config, read_data), *candidates):
-            if data.fingerprint == wanted:
-                return data, True
-        if failure:
-            raise failure
-        return candidates[0], False
+    def split(self) -> tuple[ImageData, Splits] | None:
+        """Returns the data and the split that the run trained on, or None if its images have changed or are gone."""
+        return stored_split(self.folder, self.config(*_FOR_DATA))
 
-    def _was_trained_on(self, data: ImageData) -> bool:
-        config, record = self.config(*_FOR_DATA), self.folder.read("run.json") or {}
-        checksum = self.result["provenance"]["data"].get("checksum")
-        stored = record.get("settings", {}).get("data", "").removesuffix(f"-{checksum}")
-        splits = split_data(config, data)
-        return stored == name_of_data(data, splits) or stored == data_name(config, data, splits)
+    def data(self) -> tuple[ImageData, bool]:
+        """Returns the data as the run read it if the files still allow, and whether they do."""
+        found = self.split()
+        return (found[0], True) if found else (read_data(self.config("dataset")), False)
 
     @cached_property
     def description(self) -> dict[str, Any]:
-        stored = self.folder.read("model.json") or self._described_afresh()
-        if "arguments" not in stored:  # Version 0.1 left them out.
-            stored["arguments"] = describe_model(self._config, None, stored["outputs"], stored["kind"])["arguments"]
-        return stored
-
-    def _described_afresh(self) -> dict[str, Any]:
-        """For a run from before model.json: its last layer says how many outputs it has, and its data the rest."""
-        outputs = len([*self.weights.values()][-1])
-        kind = "embedding" if "dimensions" in self._config.task else "logits"
-        try:
-            data, is_same = self.data()
-        except UserError as error:
-            log.warning("This run stores no class names, so classes go by number. Its data would name them: %s", error)
-            return describe_model(self._config, None, outputs, kind)
-        if is_same:
-            return describe_model(self._config, data, outputs, kind)
-        names = None
-        with suppress(UserError):
-            names = first_release_class_names(self._config, data)
-        if names and kind == "logits" and not self._config.dataset.max_classes and len(names) != outputs:
-            log.warning("The data now has %d classes, and the run %d, so classes go by number.", len(names), outputs)
-            names = None
-        log.warning("This run stores no class names, and its data has changed. Check that no class was renamed.")
-        return describe_model(self._config, replace(data, class_names=names), outputs, kind)
+        return upgraded_description(self.folder.read("model.json"), self._config, self.weights, self.data)
 
     def model(self) -> TrainedModel:
         config, outputs = self.config("model"), self.description["outputs"]
@@ -194,13 +146,6 @@ class StoredRun:
 
 def _missing(path: Path) -> str:
     return f"{path} is missing or damaged. Without that file, scripts/evaluate.py on the run writes it."
-
-
-def _read_literally(config: Config) -> ImageData:
-    try:
-        return read_data(config)
-    except Ambiguous as doubt:
-        return _read_literally(literal(config, doubt))
 
 
 def _is_our_noise(group: str, target: str) -> bool:

@@ -1,4 +1,4 @@
-"""The locked recipes in each paper's `recipe.yaml`."""
+"""Each paper's settings, from its `recipe.yaml`."""
 
 from collections.abc import Collection, Iterator, Mapping
 from functools import cache
@@ -15,14 +15,13 @@ Allowed = dict[str, list[Any]]  # by dotted key, the usual value first
 
 
 def locked_recipes(settings: Mapping[str, Any], apart_from: Collection[str] = ()) -> Iterator[tuple[Allowed, set[str]]]:
-    """For each paper with this run's data set: the values that it allows, and the keys that may have any.
+    """Yields, for each paper with this run's data set, the values that it allows and the keys that may have any.
 
     A loss or sampler with a name of its own may have any arguments.
     """
     dataset = settings.get("dataset.name")
     for paper in _papers():
-        is_tuned = settings.get("loss.name") in paper.get("tuned", ()) and "loss.name" not in apart_from
-        if dataset not in paper["datasets"] or is_tuned:
+        if dataset not in paper["datasets"]:
             continue
         allowed = _allowed(paper["settings"] | paper["datasets"][dataset], dataset)
         free = {*_FREE, *paper["varied"], *apart_from}
@@ -36,10 +35,7 @@ def locked_recipes(settings: Mapping[str, Any], apart_from: Collection[str] = ()
 
 @cache
 def locked_method(group: str, name: str | None, dataset: str | None) -> Allowed:
-    """The arguments of a loss or sampler that the papers or we ship, and the settings that it brings.
-
-    Empty for any other.
-    """
+    """Returns the arguments of a built-in loss or sampler, and the settings that it brings. Any other has none."""
     for paper in _papers():
         if name in paper.get(group, {}):
             entries = paper[group][name].items()
@@ -48,14 +44,14 @@ def locked_method(group: str, name: str | None, dataset: str | None) -> Allowed:
 
 
 def locked_keys() -> set[str]:
-    """The settings that any recipe fixes, apart from its methods' arguments."""
+    """Returns the settings that any paper fixes, apart from its methods' arguments."""
     parts = (part for paper in _papers() for part in (paper["settings"], paper["varied"], *paper["datasets"].values()))
     return {*_FREE, *(key for part in parts for key in part)}
 
 
 def is_ours(name: str) -> bool:
     """Whether this repo adds the loss or sampler to the papers'."""
-    return any(name in (*paper["ours"], *paper.get("tuned", ())) for paper in _papers())
+    return any(name in paper["ours"] for paper in _papers())
 
 
 def _allowed(entries: dict[str, Any], dataset: str | None) -> Allowed:

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from seqdraw.files import FORMAT
 from seqdraw.report.methods import scalar
 from seqdraw.report.options import Settings
 from seqdraw.report.stored import Stored, find_runs
-from seqdraw.runs.name import spell_out_stored
+from seqdraw.runs.name import with_defaults
 
 log = logging.getLogger(__name__)
 STATUSES = ("finished", "diverged", "running", "failed")
@@ -69,8 +70,38 @@ def read_runs(out_dir: Path) -> tuple[list[Run], list[str]]:
             log.warning("Skipped %s", skipped[-1])
     if not runs and not skipped:
         raise UserError(f"{out_dir} holds no runs. Name the out_dir of your runs, or train some first.")
-    spell_out_stored([run.settings for run in runs])
+    _add_defaults_of_other_classes(runs)
+    _tell_copies_apart(runs)
     return runs, skipped
+
+
+def _add_defaults_of_other_classes(runs: list[Run]) -> None:
+    """Gives all runs of a user's or a library's class each argument that one of them sets or has another default for.
+
+    The report imports no such class, so the defaults are those that the runs recorded.
+    """
+    by_class = defaultdict(list)
+    for run in runs:
+        for key in [key for key in run.settings if key.endswith("._target_")]:
+            by_class[key.removesuffix("_target_"), str(run.settings[key])].append(run)
+    for (prefix, _), peers in by_class.items():
+        recorded = [run.stored["run"]["defaults"] for run in peers]
+        for key in {key for defaults in recorded for key in defaults if key.startswith(prefix)}:
+            values = [defaults[key] for defaults in recorded if key in defaults]
+            if any(key in run.settings for run in peers) or any(value != values[0] for value in values):
+                for run, defaults in zip(peers, recorded, strict=True):
+                    run.settings.setdefault(key, defaults.get(key, values[0]))
+
+
+def _tell_copies_apart(runs: list[Run]) -> None:
+    """Files can change and keep their sizes, which the name of the data may miss and the checksum does not."""
+    checksums = {run: run.stored["run"]["provenance"]["data"].get("checksum") for run in runs}
+    by_name = defaultdict(set)
+    for run in runs:
+        by_name[run.settings["data"]].add(checksums[run])
+    for run in runs:
+        if len(by_name[run.settings["data"]] - {None}) > 1:
+            run.settings["data"] += f"-{checksums[run]}"
 
 
 def as_frame(runs: list[Run]) -> pd.DataFrame:
@@ -111,7 +142,7 @@ def _checked(stored: Stored, place: str) -> Run:
         protocol=str(record["protocol"]),
         synthetic=bool(record["synthetic"]),
         partial_data=bool(record["provenance"]["data"]["partial"]),
-        settings=settings,
+        settings=with_defaults(settings),
         metrics=metrics,
         hardware="; ".join(sorted(set(map(_hardware, starts)))),
         conditions=frozenset((start["source_digest"], start["precision"], start["devices"]) for start in starts),

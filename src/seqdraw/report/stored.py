@@ -9,7 +9,7 @@ from typing import Any
 
 from seqdraw.errors import UserError
 from seqdraw.files import read_text, write_text
-from seqdraw.runs.name import own_task_in
+from seqdraw.migrate.records import upgraded_record
 
 _RUN_FILES = {"run.json", "result.json", "metrics.jsonl", "checkpoint.pt"}
 # `name`, `run` (run.json), `result` (what result.json adds to it) and `history` (metrics.jsonl by column).
@@ -60,7 +60,12 @@ def pack(runs: list[Stored], file: Path, speeds: bool = True) -> int:
 def _packed(file: Path, place: str) -> Iterator[tuple[str, Callable[[], Stored]]]:
     for number, line in enumerate(read_text(file).split("\n"), 1):
         if line.strip():
-            yield f"{place}, line {number}", partial(_parsed, line, "the line")
+            yield f"{place}, line {number}", partial(_of_line, line)
+
+
+def _of_line(line: str) -> Stored:
+    stored = _parsed(line, "the line")
+    return stored | {"run": upgraded_record(stored["run"])}
 
 
 def _of_folder(folder: Path) -> Stored:
@@ -75,7 +80,7 @@ def _of_folder(folder: Path) -> Stored:
     run, result = read("run.json")[0], None
     if (folder / "result.json").exists():
         result = {key: value for key, value in read("result.json")[0].items() if (key, value) not in run.items()}
-    run["settings"] = own_task_in(folder) | run["settings"]
+    run = upgraded_record(run, folder)
     lines = read("metrics.jsonl") if (folder / "metrics.jsonl").exists() else []
     names = dict.fromkeys(name for line in lines for name in line)
     history = {name: [line.get(name) for line in lines] for name in names}

@@ -6,12 +6,12 @@ from typing import Any
 
 from seqdraw.config.schema import Config
 from seqdraw.papers.recipes import locked_recipes
-from seqdraw.runs.name import settings, spelled_out, unnamed_values
+from seqdraw.runs.name import defaults_of, settings
 
 
 def complete(config: Config) -> Config:
-    """Its `protocol` becomes `paper` only if its settings are a paper's locked recipe."""
-    config, dataset = spelled_out(config), config.dataset
+    """The config's `protocol` becomes `paper` only if it has a paper's settings."""
+    dataset = config.dataset
     if not (dataset.mean and dataset.std):
         from seqdraw.models.backbones import input_statistics  # It imports torch.
 
@@ -21,11 +21,11 @@ def complete(config: Config) -> Config:
 
 
 def follows_a_paper(actual: Mapping[str, Any], apart_from: Collection[str] = ()) -> bool:
-    """Whether a run's flat settings are a paper's, apart from what that paper's tables vary."""
-    implied = unnamed_values(actual)
-    known = {**implied, **actual}
-    for allowed, free in locked_recipes(actual, apart_from):
-        usual = {key: [value] for key, value in implied.items()} | allowed
+    """Whether a run has a paper's settings, apart from what its tables vary, and the default of any other."""
+    defaults = defaults_of(actual)
+    known = {**defaults, **actual}
+    for allowed, free in locked_recipes(known, apart_from):
+        usual = {key: [value] for key, value in defaults.items()} | allowed
         keys = (allowed.keys() | actual.keys()) - free
         if all(key in known and known[key] in usual.get(key, []) for key in keys):
             return True

@@ -17,6 +17,7 @@ from filelock import Timeout
 from seqdraw.errors import UserError
 from seqdraw.files import FORMAT, atomic_write, read_text, write_json, write_text, writing
 from seqdraw.locks import lock
+from seqdraw.migrate.records import upgraded_record
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,7 +29,7 @@ _UNREADABLE = (
     *(pickle.UnpicklingError, zipfile.BadZipFile, RuntimeError, EOFError),
     *(OSError, LookupError, TypeError, ValueError),
 )
-_REQUIRED = {"run.json": {"id", "provenance"}, "result.json": {"status", "metrics", "provenance"}}
+_REQUIRED = {"run.json": {"id", "settings", "provenance"}, "result.json": {"status", "metrics", "provenance"}}
 
 
 class Damaged(UserError):
@@ -42,7 +43,7 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """It lies outside the folder, which may move."""
+        """Locks the run. The lock file lies outside its folder, because a rerun moves that folder."""
         path = self.path.parent / ".locks" / f"{self.path.name}.lock"
         with ExitStack() as stack:
             try:
@@ -62,16 +63,18 @@ class RunFolder:
         return self.path.rename(next(place for place in places if not place.exists()))
 
     def read(self, name: str) -> dict[str, Any] | None:
-        """One of the JSON files, if it is there."""
+        """Returns one of the JSON files in today's format, or None if it is not there."""
         path = self.path / name
         try:
             record = json.loads(read_text(path))
             self._check_format(record, path)
             if not record.keys() >= _REQUIRED.get(name, set()):
                 raise KeyError(name)
+            if name == "run.json":
+                record = upgraded_record(record, self.path)
         except (FileNotFoundError, NotADirectoryError):
             return None
-        except (json.JSONDecodeError, KeyError, TypeError):
+        except (json.JSONDecodeError, LookupError, TypeError, AttributeError):
             raise Damaged(f"{path} is damaged. {_AFRESH}") from None
         return record
 

@@ -1,19 +1,23 @@
-"""What decides a run's result, and the folder name that follows from it."""
+"""The settings that decide a run's result, and the name that a new run's folder gets from them."""
 
 import hashlib
 import json
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+from seqdraw.config.parsing import shared_defaults
 from seqdraw.config.schema import Config, as_tree, flattened
 from seqdraw.data.images import ImageData, fingerprint_of
 from seqdraw.data.splits import Splits
 from seqdraw.errors import UserError
 from seqdraw.files import is_weights_file
-from seqdraw.legacy import settings as legacy
+from seqdraw.runs.defaults import built_in_defaults, signature_defaults
+
+Settings = dict[str, Any]  # by dotted key
 
 # Paths, hardware, tracking, and facts that follow from other settings.
 NOT_DECISIVE = (
@@ -23,8 +27,10 @@ NOT_DECISIVE = (
     *("dataset.num_classes", "dataset.has_superclasses", "dataset.tasks", "dataset.skip_broken"),
     *("model.imagenet_weights", "loss.backend", "trainer.curve_points"),
 )
-# A name leaves a setting out while it has this value.
-UNNAMED_VALUES = legacy.IMPLIED_BY_OLDER_RUNS
+# It only chooses the split, which the name of the data covers.
+_IN_NAME_OF_DATA = "dataset.unseen_classes"
+# Their arguments only say where things are, and the name of the data covers what they find.
+_READERS_OF_OWN_IMAGES = ("seqdraw.data.readers.read_folder", "seqdraw.data.readers.read_table")
 # What a run's folder spells out before its hash: the word in front of each value, and the value to leave out.
 _IN_READABLE_NAME: dict[str, tuple[str, Any]] = {
     **dict.fromkeys(("dataset.name", "model.name", "loss.name", "sampler.name", "sampler.init"), ("", None)),
@@ -36,67 +42,77 @@ _IN_READABLE_NAME: dict[str, tuple[str, Any]] = {
 }
 
 
-def settings(config: Config) -> dict[str, Any]:
-    """The decisive settings by dotted key."""
-    if legacy.is_shipped("dataset", config.dataset._target_):
-        # These readers' arguments only say where things are, and the name of the data covers what they find.
+def settings(config: Config) -> Settings:
+    """Returns every decisive setting, with the defaults of seqdraw's own classes."""
+    if reads_own_images(config):
         config = replace(config, dataset=replace(config.dataset, arguments={}))
     tree = as_tree(config)
     tree["tag"] = tree["tag"] or None
-    del tree["dataset"]["unseen_classes"]  # The name of the data covers the split too.
     if not config.noise.rate:
-        tree["noise"] = {"kind": "none", "rate": 0}
+        tree["noise"] = {"kind": "none", "rate": 0, "validation": False}
     elif config.noise._target_ == f"seqdraw.data.noise.{config.noise.kind}":
-        del tree["noise"]["_target_"]
-    if legacy.is_shipped("task", config.task.get("_target_")):
-        del tree["task"]["_target_"]  # `task.name` says which of ours it is.
-    tree["trainer"]["ema_warmup"] = bool(config.trainer.ema and config.trainer.ema_warmup)
+        del tree["noise"]["_target_"]  # So that a table's rows differ only in the kind and the rate.
     # Of the metrics, only one that early stopping follows changes the training.
     tree["trainer"]["monitored"] = config.metrics.get((config.trainer.monitor or "").removeprefix("val_")) or {}
-    flat = flattened(tree)
-    implied = legacy.implied_for(flat)
-    return {
+    return dict(sorted(with_defaults(_decisive(flattened(tree))).items()))
+
+
+def with_defaults(named: Mapping[str, Any]) -> Settings:
+    """Adds the settings that `named` lacks, as those of a run that was stored before they existed do."""
+    return defaults_of(named) | dict(named)
+
+
+def defaults_of(named: Mapping[str, Any]) -> Settings:
+    """Returns the defaults of `config.yaml`, and of those of seqdraw's classes that these settings name."""
+    defaults = _defaults_in_config() | _decisive(built_in_defaults(_with_decisive_arguments(named)))
+    # A key whose value is a class with arguments has no value of its own.
+    return {key: value for key, value in defaults.items() if f"{key}._target_" not in named}
+
+
+def other_defaults(named: Mapping[str, Any]) -> Settings:
+    """Returns the defaults that `defaults_of` lacks: those of a user's and a library's classes, which it imports."""
+    known, found = defaults_of(named), _decisive(signature_defaults(_with_decisive_arguments(named)))
+    return {key: found[key] for key in sorted(found) if key not in known}
+
+
+def _with_decisive_arguments(named: Mapping[str, Any]) -> Settings:
+    """Leaves out the reader of a user's own images."""
+    return {key: value for key, value in named.items() if value not in _READERS_OF_OWN_IMAGES}
+
+
+@cache
+def _defaults_in_config() -> Settings:
+    return _decisive(flattened(shared_defaults()))
+
+
+def _decisive(flat: Settings) -> Settings:
+    decisive = {
         key: value
-        for key, value in sorted(flat.items())
-        if key not in NOT_DECISIVE and key.partition(".")[0] not in NOT_DECISIVE and (key, value) not in implied.items()
+        for key, value in flat.items()
+        if key not in (*NOT_DECISIVE, _IN_NAME_OF_DATA) and key.partition(".")[0] not in NOT_DECISIVE
     }
+    if "trainer.ema" in decisive and not decisive["trainer.ema"]:
+        decisive["trainer.ema_warmup"] = False  # There is no average to warm up.
+    return decisive
 
 
-def unnamed_values(named: Mapping[str, Any]) -> dict[str, Any]:
-    """`UNNAMED_VALUES`, and those that hold only for this run's loss or sampler."""
-    return UNNAMED_VALUES | legacy.implied_by_class(named)
-
-
-def defaults_of(named: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns the default of each setting, for the classes that these settings name."""
-    return unnamed_values(named)
-
-
-def spelled_out(config: Config) -> Config:
-    """With the usual value of each key that its files leave out."""
-    return legacy.upgraded(config)
-
-
-def spell_out_stored(runs: list[dict[str, Any]]) -> None:
-    """Adds to stored runs' settings the values that their names leave out."""
-    legacy.fill_in_stored(runs)
-
-
-def own_task_in(folder: Path) -> dict[str, str]:
-    """The setting that names a user's task, which an older run's record lacks. Empty for one of ours."""
-    return legacy.own_task_in(folder)
+def reads_own_images(config: Config) -> bool:
+    return config.dataset._target_ in _READERS_OF_OWN_IMAGES
 
 
 def name_of_data(data: ImageData, splits: Splits) -> str:
-    """The images' fingerprint, and their roles too unless those follow from it and the settings."""
+    """Returns the images' fingerprint, with a digest of their roles unless those follow from the settings.
+
+    Runs with one name may share a table, even if a setting such as `dataset.fraction` gives them other splits.
+    """
     digest = splits.digest()
     if digest == splits.usual_digest:
         return data.fingerprint
     return "-".join([data.fingerprint, digest, *map(fingerprint_of, data.parts[2:])])
 
 
-def identity(config: Config, data_name: str) -> dict[str, Any]:
-    """The settings, with the data and any file named by their content."""
+def identity(config: Config, data_name: str) -> Settings:
+    """Returns the settings as a run records them: with the data, and with any file named by its content."""
     named = settings(config) | {"data": data_name}
     weights = named.get("model.weights")
     if weights and is_weights_file(weights):
@@ -113,11 +129,13 @@ def _content_of(path: Path, kind: str, key: str) -> str:
         return "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def run_name(named: dict[str, Any]) -> str:
-    return f"{readable_name(named)}-{hashlib.sha256(json.dumps(named, sort_keys=True).encode()).hexdigest()[:10]}"
+def run_name(named: Settings, *other_facts: object) -> str:
+    """The hash only keeps folders apart. A stored run is found by what it recorded, whatever its hash."""
+    digest = hashlib.sha256(json.dumps([named, *other_facts], sort_keys=True).encode()).hexdigest()
+    return f"{readable_name(named)}-{digest[:10]}"
 
 
-def readable_name(named: dict[str, Any]) -> str:
+def readable_name(named: Settings) -> str:
     parts = [
         f"{word}{named[key]}" for key, (word, usual) in _IN_READABLE_NAME.items() if named.get(key, usual) != usual
     ]

@@ -42,7 +42,7 @@ def versions() -> dict[str, str]:
     return {"seqdraw": seqdraw.__version__, "python": platform.python_version(), **libraries}
 
 
-def stretch(config: Config, runtime: Runtime, hardware: str, first_step: int, graphed: bool) -> dict[str, Any]:
+def segment(config: Config, runtime: Runtime, hardware: str, first_step: int, graphed: bool) -> dict[str, Any]:
     """Describes the steps that this process is about to take."""
     return {
         "first_step": first_step,

@@ -5,6 +5,7 @@ import os
 import secrets
 import time
 from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import Any
 
 from seqdraw.config.directions import lower_is_better
@@ -16,7 +17,9 @@ from seqdraw.files import FORMAT, writing
 from seqdraw.runs.description import class_names, describe_model
 from seqdraw.runs.folder import RunFolder
 from seqdraw.runs.locating import Run
+from seqdraw.runs.name import reads_own_images
 from seqdraw.runs.objective import objective_of
+from seqdraw.runs.recorded_images import IMAGES_FILE, describe_images
 from seqdraw.runs.tracking import Tracker
 from seqdraw.tasks import class_files
 from seqdraw.tasks.task import Task
@@ -35,7 +38,7 @@ def introduce(run: Run) -> None:
 
 
 def stored_result(run: Run) -> Result | None:
-    """That of a run which has ended, unless it is to be run again."""
+    """Returns the stored result of an ended run, or None if it must train."""
     result = None if run.config.rerun else run.folder.final_result()
     if result and not run.config.dry_run:
         _follow_renamed_classes(run)
@@ -92,45 +95,49 @@ class Recorder:
         self._drawn_at = time.monotonic()
 
     def begin(
-        self, task: Task, history: list[dict[str, Any]], total_steps: int, stretch: dict[str, Any]
+        self, task: Task, history: list[dict[str, Any]], total_steps: int, segment: dict[str, Any]
     ) -> dict[str, Any]:
         """Writes what is known before the first step, and returns the provenance."""
-        config, folder, step = self.config, self.folder, stretch["first_step"]
+        config, folder, step = self.config, self.folder, segment["first_step"]
         earlier = folder.read_if_whole("run.json") or {}
         if step and not earlier:
             log.warning("run.json is damaged or missing. The training is kept, but not where its first steps ran.")
-        # A stretch that never reached a checkpoint left nothing in the weights.
-        stretches = [old for old in earlier.get("provenance", {}).get("stretches", []) if old["first_step"] < step]
-        if step < total_steps or not stretches:
-            stretches.append(stretch)
-        provenance = {name: stretches[-1][name] for name in ("commit", "versions", "hardware", "precision")}
-        provenance |= {"data": self._data_record(), "stretches": stretches}
+        # A segment that never reached a checkpoint left nothing in the weights.
+        segments = [old for old in earlier.get("provenance", {}).get("stretches", []) if old["first_step"] < step]
+        if step < total_steps or not segments:
+            segments.append(segment)
+        provenance = {name: segments[-1][name] for name in ("commit", "versions", "hardware", "precision")}
+        provenance |= {"data": self._data_record(), "stretches": segments}
         record: dict[str, Any] = {
             "id": earlier.get("id") or f"{folder.path.name[-10:]}{secrets.token_hex(3)}",
             "slurm_job": earlier.get("slurm_job", os.environ.get("SLURM_JOB_ID")),
             "protocol": config.protocol,
             "synthetic": config.dataset.synthetic,
             "total_steps": total_steps,
-            "settings": self.run.settings,
+            "settings": self.run.identity.settings,
+            "defaults": self.run.identity.defaults,
             "provenance": provenance,
         }
         with writing(folder.path):
             folder.path.mkdir(exist_ok=True)
             (folder.path / "result.json").unlink(missing_ok=True)  # That of a failed attempt.
-        folder.write("run.json", record)
         folder.write_config(as_tree(config))
+        if reads_own_images(config):
+            places = Path(config.data_dir).expanduser(), Path(config.cache_dir).expanduser()
+            folder.write_bytes(IMAGES_FILE, describe_images(self.run.data, self.run.splits, *places))
+        folder.write("run.json", record)  # After those two, so that a kill cannot leave it without them.
         folder.write_lines("metrics.jsonl", history)
         if task.outputs:
             folder.write("model.json", describe_model(config, self.run.data, *task.outputs))
 
         verb = f"Resuming at step {step} of" if step else "Starting"
-        where = f"{stretch['devices']} x {stretch['hardware']}, {stretch['precision']}"
+        where = f"{segment['devices']} x {segment['hardware']}, {segment['precision']}"
         log.info(
             "%s %d steps on %s%s, in %s",
             verb,
             total_steps,
             where,
-            ", as a CUDA graph" if stretch["graph"] else "",
+            ", as a CUDA graph" if segment["graph"] else "",
             folder.path,
         )
         tags = [config.protocol, "synthetic"] if config.dataset.synthetic else [config.protocol]
@@ -139,8 +146,7 @@ class Recorder:
 
     def _data_record(self) -> dict[str, Any]:
         data, splits = self.run.data, self.run.splits
-        record: dict[str, Any] = {"fingerprint": data.fingerprint, "checksum": self.run.checksum}
-        record |= splits.counts()
+        record: dict[str, Any] = {"fingerprint": data.fingerprint} | self.run.identity.data
         if "train" in splits.true_labels:
             record["labels_changed"] = 100 * float((splits.train.labels != splits.true_labels["train"]).mean())
         return record | {"skipped": data.skipped, "partial": data.partial}

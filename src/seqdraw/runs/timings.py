@@ -35,7 +35,7 @@ class Work(NamedTuple):
 class Timings:
     device: str = ""
     seconds: dict[str, float] = field(default_factory=dict)
-    image_seconds: dict[str, float] = field(default_factory=dict)  # by network; older files lack it
+    image_seconds: dict[str, float] = field(default_factory=dict)  # by network
 
     def hours(self, config: Config, steps: int, images: int = 0) -> float | None:
         step = self.seconds.get(step_key(config))

@@ -11,7 +11,6 @@ from seqdraw.config.schema import Config
 from seqdraw.data.images import ImageData
 from seqdraw.data.splits import Splits, as_given
 from seqdraw.errors import UserError
-from seqdraw.tasks.loading import off_device as off_device
 from seqdraw.tasks.networks import build_model
 from seqdraw.tasks.plugins import build_loss
 from seqdraw.tasks.runtime import Runtime
@@ -122,6 +121,9 @@ class Task:
         """Stops any workers."""
 
 
-def make_task(config: Config) -> Any:
-    """What `task._target_` names, before its `setup`."""
-    return instantiate("task", config.task, config=config)
+def make_task(config: Config) -> Task:
+    """Returns the task that `task._target_` names, before its `setup`."""
+    task = instantiate("task", config.task, config=config)
+    if not isinstance(task, Task):
+        raise UserError(f"{config.task['_target_']} is no task. Make it a subclass of seqdraw.tasks.task.Task.")
+    return task

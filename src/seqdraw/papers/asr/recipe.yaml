@@ -1,7 +1,8 @@
-# Dou et al., with PADS's values where they give none. Locked: editing configs/ changes a run, and never what
-# counts as the paper's. The first of an `any_of` is the usual value.
+# Dou et al., with PADS's values where they give none. Editing configs/ changes a run, and never what counts as the
+# paper's. A setting that is not here must have its default. The first of an `any_of` is the usual value.
 varied: [noise.rate, sampler.init]
 settings:
+  task._target_: seqdraw.tasks.retrieval.Retrieval
   task.name: retrieval
   task.dimensions: 128
   task.freeze_batch_norm: true
@@ -32,6 +33,16 @@ settings:
   schedule.factor: 1
   trainer.epochs: 40
   trainer.batch_size: 112
+  augment.name: paper
+  augment.crop_and_flip: true
+  augment.image: null
+  augment.batch: null
+  augment.inputs: null
+  noise.validation: false
+  model.frozen: false
+  schedule._target_: seqdraw.schedules.stepped
+  trainer.patience: null
+  trainer.ema: null
 datasets:
   cub:
     dataset._target_: seqdraw.data.readers.read_cub
@@ -62,7 +73,7 @@ sampler:
   asr_reinforce: &policy
     _target_: seqdraw.samplers.ASRSampler
     learner: reinforce
-    ppo: {any_of: [replay, lagged]} # Read by PPO alone. The first is what a run without the key has.
+    ppo: {any_of: [lagged, replay]} # Only PPO reads it.
     init: normal_low
     interval: {by_dataset: {sop: 60}, otherwise: 30}
     learning_rate: 1.0e-3

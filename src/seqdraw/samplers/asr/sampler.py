@@ -195,11 +195,10 @@ class ASRSampler(TripletSampler):
 
     @torch.inference_mode(False)
     def set_extra_state(self, state: dict[str, Any]) -> None:
-        state = copy.deepcopy(state)
+        state = self.get_extra_state() | copy.deepcopy(state)  # What a state leaves out keeps its value.
         self.history = state["history"]
         self.log_histogram.copy_(state["log_histogram"])
         self._drawn.copy_(state["drawn"])
-        # States of the first release lack these two.
-        self._first_log_histogram.copy_(state.get("first_log_histogram", self._first_log_histogram))
-        self._moved.copy_(state.get("moved", torch.zeros(2)))
+        self._first_log_histogram.copy_(state["first_log_histogram"])
+        self._moved.copy_(state["moved"])
         self.learner.load_state_dict(state["learner"])

@@ -1,6 +1,6 @@
-"""How earlier releases read and split a user's images."""
+"""The ways in which earlier releases read a user's images."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -17,11 +17,44 @@ from seqdraw.data.phrases import some
 from seqdraw.data.readers.own.folder import top_folder
 from seqdraw.data.readers.own.labelled import BY_CONTENT, MADE_SPLIT, TEST_SHARE
 from seqdraw.data.readers.own.layout import Tree
-from seqdraw.data.splits import Splits
-from seqdraw.errors import UserError
-from seqdraw.legacy.settings import is_shipped
-from seqdraw.runs.name import name_of_data
-from seqdraw.tasks.task import make_task
+from seqdraw.errors import Ambiguous, UserError
+from seqdraw.runs.name import reads_own_images
+from seqdraw.runs.reading import read_data
+
+# Up to version 0.2, a table or a list that was not UTF-8 was read as one of these. Latin-1 has no undefined byte.
+_GUESSED_ENCODINGS = ("utf-16", "cp1252", "latin-1")
+
+
+def as_version_0_2(config: Config) -> Iterator[ImageData]:
+    for decoded in _decodings(config):
+        with suppress(UserError):
+            yield _read_literally(decoded)
+
+
+def as_version_0_1(config: Config) -> Iterator[ImageData]:
+    """Yields the readings of 63f9ee9, and then that of 9302e3d."""
+    if reads_own_images(config):
+        for decoded in _decodings(config):
+            yield from _own_images_in_version_0_1(decoded)
+    yield from map(without_later_facts, as_version_0_2(config))
+
+
+def _decodings(config: Config) -> list[Config]:
+    if not reads_own_images(config):
+        return [config]
+    return [config, *(_with_arguments(config, {"encoding": encoding}) for encoding in _GUESSED_ENCODINGS)]
+
+
+def _with_arguments(config: Config, arguments: dict[str, Any]) -> Config:
+    return replace(config, dataset=replace(config.dataset, arguments=config.dataset.arguments | arguments))
+
+
+def _read_literally(config: Config) -> ImageData:
+    """Some tables that are refused as ambiguous were read as they stand."""
+    try:
+        return read_data(config)
+    except Ambiguous as ambiguity:
+        return _read_literally(_with_arguments(config, ambiguity.literally))
 
 
 def without_later_facts(data: ImageData) -> ImageData:
@@ -32,26 +65,22 @@ def without_later_facts(data: ImageData) -> ImageData:
     return replace(data, **later, keeps_split=False, origins=data.origins and data.origins[:2])
 
 
-def earlier_data(config: Config, read: Callable[[Config], ImageData]) -> Iterator[ImageData]:
-    """Each way in which an older release may have read a user's own images, the latest first."""
-    dataset = config.dataset
-    has_later_key = any(dataset.arguments.get(key) is not None for key in ("val", "group_column", "unlabelled"))
-    reader = dataset._target_.rpartition(".")[2] if is_shipped("dataset", dataset._target_) else ""
-    if reader not in ("read_folder", "read_table") or has_later_key or dataset.unseen_classes is not None:
-        return
-    # They took `#N/A` for a class, ignored a split column with a slip in it, and knew no folder of queries.
-    lenient: dict[str, Any] = {"val": "none", "unlabelled": []} if reader == "read_table" else {"val": "none"}
-    last_resort = {"split_column": "none"} if reader == "read_table" else {"test": "val"}
-    is_open = all(dataset.arguments.get(key) is None for key in last_resort)
+def _own_images_in_version_0_1(config: Config) -> Iterator[ImageData]:
+    is_table = config.dataset._target_.endswith("read_table")
+    # It took `#N/A` for a class, ignored a split column with a slip in it, and knew no folder of queries.
+    lenient: dict[str, Any] = {"val": "none", "unlabelled": []} if is_table else {"val": "none"}
+    last_resort = {"split_column": "none"} if is_table else {"test": "val"}
+    attempts = [lenient]
+    if all(config.dataset.arguments.get(key) is None for key in last_resort):
+        attempts.append(lenient | last_resort)
     latest = None
-    attempts = [lenient, lenient | last_resort] if is_open else [lenient]
     for arguments in attempts:
         with suppress(UserError):
-            data = read(replace(config, dataset=replace(dataset, arguments=dataset.arguments | arguments)))
+            data = _read_literally(_with_arguments(config, arguments))
             latest = latest or data
             yield without_later_facts(data)
             yield from _parting_copies(data)
-    if reader == "read_folder":
+    if not is_table:
         with suppress(UserError):
             yield from _as_first_released(config, latest)
 
@@ -117,15 +146,3 @@ def first_release_class_names(config: Config, data: ImageData) -> tuple[str, ...
     if config.dataset._target_ != "seqdraw.data.readers.read_folder":
         return data.class_names
     return next((earlier.class_names for earlier in _as_first_released(config, data)), None)
-
-
-def data_name(config: Config, data: ImageData, splits: Splits) -> str:
-    """As version 0.2 named the data: by its fingerprint alone, if version 0.1 would have split it alike."""
-    plain = without_later_facts(data)
-    if splits.digest() == splits.usual_digest or (plain is data and config.dataset.unseen_classes is None):
-        return data.fingerprint
-    with suppress(UserError):
-        task = make_task(replace(config, dataset=replace(config.dataset, unseen_classes=None)))
-        if task.split(plain).digest() == splits.digest():
-            return data.fingerprint
-    return name_of_data(data, splits)

@@ -1,0 +1,42 @@
+"""Reads and splits the data that a config names."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from seqdraw.config.checks import refuse_what_needs_validation
+from seqdraw.config.instantiate import prepare
+from seqdraw.config.schema import Config
+from seqdraw.data.decode import refuse_missing, without_broken
+from seqdraw.data.disk.purpose import reading_for
+from seqdraw.data.images import ImageData
+from seqdraw.data.splits import Splits
+from seqdraw.errors import UserError
+from seqdraw.tasks.label_noise import with_noise
+from seqdraw.tasks.task import make_task
+
+
+def reader_of(config: Config) -> Callable[[], ImageData]:
+    dataset = config.dataset
+    options = {"_target_": dataset._target_, "name": dataset.name} | dataset.arguments
+    return prepare("dataset", options, Path(config.data_dir).expanduser(), Path(config.cache_dir).expanduser())
+
+
+def read_data(config: Config) -> ImageData:
+    with reading_for(dry_run=config.dry_run, fetch=config.fetch):
+        data = reader_of(config)()
+    if config.dataset.skip_broken:
+        data = without_broken(data, Path(config.cache_dir).expanduser())
+    refuse_missing(data)
+    if len(data.train) < 2 or not (len(data.test) or data.is_untested):
+        raise UserError(
+            f"{config.data_dir} has {len(data.train)} training and {len(data.test)} test images. Check data_dir."
+        )
+    return data
+
+
+def split_data(config: Config, data: ImageData) -> Splits:
+    """Returns the numbers of the images in each role, with their labels after any noise."""
+    splits = make_task(config).split(data)
+    if splits.validation is None:
+        refuse_what_needs_validation(config)
+    return with_noise(config, data, splits)

@@ -1,0 +1,40 @@
+"""Gives a stored run the images and the split that it trained on, whatever its command would read today."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from seqdraw.config.schema import Config
+from seqdraw.data.disk.changes import checksum
+from seqdraw.data.images import ImageData
+from seqdraw.data.splits import Splits
+from seqdraw.errors import UserError
+from seqdraw.migrate.splits import rebuilt_split
+from seqdraw.runs.folder import RunFolder
+from seqdraw.runs.reading import read_data, split_data
+from seqdraw.runs.recorded_images import IMAGES_FILE, restore_images
+
+
+def stored_split(folder: RunFolder, config: Config) -> tuple[ImageData, Splits] | None:
+    """Returns None if an image that the run read has changed or is gone."""
+    record = folder.read("run.json")
+    if record is None:
+        return None
+    recorded = record["provenance"]["data"]
+
+    def is_unchanged(data: ImageData) -> bool:
+        if data.fingerprint != recorded["fingerprint"]:
+            return False
+        return recorded.get("checksum") in (None, checksum(data, Path(config.cache_dir).expanduser()))
+
+    images = folder.read(IMAGES_FILE)
+    if images is not None:
+        data, splits = restore_images(images, Path(config.data_dir).expanduser())
+        if is_unchanged(data):
+            return data, splits
+    # The same images may have other paths by now, and those of a built-in data set are not listed.
+    with suppress(UserError):
+        data = read_data(config)
+        splits = split_data(config, data)
+        if is_unchanged(data) and splits.digest() == recorded.get("split"):
+            return data, splits
+    return rebuilt_split(config, record)
