@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 from torchvision import transforms
 
-from seqdraw.data.disk.sources import unpacked
+from seqdraw.data.disk.archives import unpacked
 from seqdraw.data.loaders import Loader, Pipeline
 from seqdraw.data.readers import read_cifar100, read_cub, read_imagenet
 from tests.data.trees import contents, other_imagenet_layout

@@ -52,7 +52,7 @@ def test_a_preset_is_a_capped_array_that_requeues_and_skips_what_is_done(submitt
     assert "invalid account" in refusal and len(run_folders(tmp_path / "runs")) == 1
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_the_site_file_sets_launcher_keys_and_typed_ones_win(submitted, tmp_path, encoding):
     site = (ROOT / "slurm" / "local.example.yaml").read_text().replace("my-lab", "0123") + "timeout_min: 30\nqos: low\n"
     (tmp_path / "slurm" / "local.yaml").write_text(site, encoding, newline="\r\n")

@@ -123,14 +123,10 @@ def resave(path, style):
         {
             "crlf": lambda: text.replace("\n", "\r\n").encode(),
             "bom": lambda: text.encode("utf-8-sig"),
-            "utf16": lambda: text.encode("utf-16"),
             "tabs": lambda: text.replace("," if path.suffix == ".csv" else " ", "\t").replace("tea\t", "tea ").encode(),
             "blank": lambda: ("\n" + text.replace("\n", " \n\n")).encode(),
         }[style]()
     )
-
-
-STYLES = ["crlf", "bom", "utf16", "tabs", "blank"]
 
 
 def as_read_before(root, cache, *overrides):

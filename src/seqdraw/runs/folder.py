@@ -14,7 +14,7 @@ import torch
 import yaml
 from filelock import Timeout
 
-from seqdraw.errors import UserError
+from seqdraw.errors import UserError, WrongEncoding
 from seqdraw.files import FORMAT, atomic_write, read_text, write_json, write_text, writing
 from seqdraw.locks import lock
 from seqdraw.migrate.records import upgraded_record
@@ -74,7 +74,7 @@ class RunFolder:
                 record = upgraded_record(record, self.path)
         except (FileNotFoundError, NotADirectoryError):
             return None
-        except (json.JSONDecodeError, LookupError, TypeError, AttributeError):
+        except (json.JSONDecodeError, WrongEncoding, LookupError, TypeError, AttributeError):
             raise Damaged(f"{path} is damaged. {_AFRESH}") from None
         return record
 
