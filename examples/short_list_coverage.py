@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pandas as pd
 import torch
-from PIL import Image
 
 from seqdraw import api
+from seqdraw.data.decode import decode
 from seqdraw.data.images import ImageFiles
 from seqdraw.inference.stored import StoredRun
 
@@ -24,7 +24,7 @@ def measure(folder: str) -> list[dict[str, object]]:
     assert isinstance(data.test.images, ImageFiles) and model.classes
     truths = [model.classes[label] for label in data.test.labels]
     with torch.no_grad():
-        logits = torch.cat([model(model.preprocess(Image.open(path))[None]) for path in data.test.images.locations()])
+        logits = torch.cat([model(model.preprocess(decode(path))[None]) for path in data.test.images.locations()])
     model.network = torch.nn.Identity()  # The images go through the network once, for all the lists.
     lists = {f"coverage {share}": model.short_lists(logits, share) for share in COVERAGES}
     lists["top 5"] = [[model.classes[number] for number in row] for row in logits.topk(5).indices.tolist()]
