@@ -90,7 +90,7 @@ def _verdicts(report: Report, block: Block, source: str) -> str:
                 found = [one for one in found if max(outcome.seeds for outcome in one.ran) > 1] or found[:1]
                 scopes = [f"{formats.markdown(one.scope)}: " if len(found) > 1 else "" for one in found]
                 texts = [
-                    f"{at}**{one.words}**; {formats.markdown(one.weakest)}" + (f"; {one.caveat}" if one.caveat else "")
+                    "; ".join(filter(None, [f"{at}**{one.words}**", formats.markdown(one.weakest), one.caveat]))
                     for at, one in zip(scopes, found, strict=True)
                 ]
                 cells.setdefault(f"{claim.text} ({claim.source})", {})[size] = "<br>".join(texts) or "not run"
@@ -108,12 +108,7 @@ def _agreement(report: Report, block: Block, source: str) -> str:
     for title in dict.fromkeys(one.group.title for one in found):
         own = [one for one in found if one.group.title == title]
         means = [reliability([one for one in own if level in (one.level, None)]) for level in (*levels, None)]
-        cells = [
-            f"{one.spearman:.2f}" + (f" ({one.of_baselines:.2f})" if one.of_baselines is not None else "")
-            if one
-            else "not run"
-            for one in means
-        ]
+        cells = [f"{one.spearman:.2f} ({one.of_baselines:.2f})" if one else "not run" for one in means]
         rows.append([formats.markdown(title), *cells])
     return formats.grid(["runs", *levels, "every level that ran"], rows)
 

@@ -1,17 +1,19 @@
 """Which runs lead a table, and how the plots of the others are marked."""
 
 import io
+import re
 
+import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.colors import to_hex
 from PIL import Image
 
 from seqdraw.papers.recipes import FOLDER
-from seqdraw.report.build import draw_pictures
+from seqdraw.report.build import draw_pictures, write_report
 from seqdraw.report.experiments import Plot
-from seqdraw.report.plots import figure_of
-from tests.report.made_up import make_run, make_seeds
+from seqdraw.report.plots import figure_of, panels_of
+from tests.report.made_up import cell, make_run, make_seeds
 
 PRINTED = pd.read_csv(FOLDER / "wswr" / "wswr_table1.csv").query("`noise.rate` == 0.5").set_index("method")
 SMALL = {"laptop": "protocol=laptop", "reduced": "trainer.epochs=3"}  # by the label that the runs get
@@ -31,7 +33,9 @@ def section_of(report, name="wswr_table1"):
 
 
 @pytest.mark.parametrize(("agreeing", "reversed_"), [("laptop", "reduced"), ("reduced", "laptop")])
-def test_measured_agreement_chooses_the_size_until_a_full_size_run_has_ended(tmp_path, report, agreeing, reversed_):
+def test_measured_agreement_chooses_the_protocol_and_a_full_size_run_comes_before_it(
+    tmp_path, report, agreeing, reversed_
+):
     ranked(tmp_path, agreeing, 1)
     ranked(tmp_path, reversed_, -1, seeds=2)
     make_seeds(tmp_path, "loss=svm", ["running"])
@@ -39,7 +43,7 @@ def test_measured_agreement_chooses_the_size_until_a_full_size_run_has_ended(tmp
     assert [group.size for group in section.leading] == [agreeing]
     assert [group.size for group in section.groups if section.standing(group).misleads] == [reversed_]
     make_seeds(tmp_path, "loss=ce", [1])
-    assert [group.size for group in section_of(report()).leading] == ["full size"]
+    assert [group.size for group in section_of(report()).leading] == ["full size", agreeing]
 
 
 def test_runs_that_cannot_be_checked_say_so_and_lead_misleading_ones(tmp_path, report):
@@ -54,7 +58,9 @@ def test_a_protocol_that_misleads_in_one_table_is_marked_in_another(tmp_path, re
     ranked(tmp_path, "reduced", -1)
     make_seeds(tmp_path, "trainer.epochs=3 loss=ce", [1], protocol="reduced", noise__rate=1, loss__k=50)
     section = section_of(report(), "wswr_table3")
-    assert not section.agreements and section.caution(section.leading[0]).startswith("Misleading")
+    (group,) = (one for one in section.groups if one.runs)
+    assert not section.agreements and section.caution(group).startswith("Misleading")
+    assert [one.runs for one in section.leading] == [[]]
 
 
 @pytest.mark.parametrize("sign", [1, -1])
@@ -65,6 +71,49 @@ def test_the_mark_is_in_the_images_themselves(tmp_path, report, sign):
         image = Image.open(io.BytesIO(content)).convert("RGB")
         marked = sum(count for count, colour in image.getcolors(1 << 24) if colour == WARNING_GROUND)
         assert (marked > 5000) == (sign < 0)
+
+
+def unfolded(report, folder):
+    """The page's text, less its folds and all that follows the papers' tables."""
+    page = write_report(report, folder)[0].read_text(encoding="utf-8").partition("Our own experiments")[0]
+    while "<details" in page:
+        page = re.sub(r"<details(?:(?!<details).)*?</details>", "", page, flags=re.DOTALL)
+    return " ".join(re.sub(r"<[^>]*>", " ", page).split())
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_misleading_protocol_is_only_in_a_fold(tmp_path, report, no_plots, sign):
+    ranked(tmp_path, "laptop", sign)
+    assert ("cifar100, laptop" in unfolded(report(), tmp_path / "report")) == (sign > 0)
+
+
+def test_a_lone_full_size_run_stands_beside_the_print_with_the_smaller_runs_after_it(tmp_path, report, no_plots):
+    ranked(tmp_path, "laptop", 1)
+    make_run(tmp_path, "loss=wswr noise=0.5", {"top1": 59.5, "top5": 87.4})
+    text = unfolded(report(), tmp_path / "report")
+    before, found, after = text.partition("87.4 (n=1) -0.6 88.0")
+    assert found and "59.5 (n=1) -0.5 60.0" in before and "cifar100, laptop" in after.partition("WSWR Table 2")[0]
+
+
+def test_smaller_images_have_a_table_of_their_own_beside_the_print(tmp_path, report):
+    make_run(tmp_path, "dataset=cars dataset.image_size=112 sampler=semihard", {"recall@1": 60})
+    section = section_of(report(), "asr_table3")
+    (pivot,) = section.pivots_with_runs
+    found = cell(pivot, "semihard + triplet", "R@1")
+    assert pivot.group in section.leading and section.caution(pivot.group).startswith("Not the paper's size")
+    assert (pivot.group.title, found.values, found.difference) == ("cars, custom", (60,), None) and found.paper
+
+
+@pytest.mark.parametrize(("rates", "joined"), [((0, 0.1, 0.5), [(0, 0.1)]), ((0, 1), [])])
+def test_a_line_joins_only_neighbouring_levels(tmp_path, report, rates, joined):
+    for rate in rates:
+        make_seeds(tmp_path, "loss=ce", [50], noise__rate=rate)
+    section = section_of(report())
+    plot = section.experiment.table.plot
+    panels = panels_of(section.experiment, section.groups[0], plot, with_paper=False)
+    x, y = figure_of(panels, plot, "").axes[0].lines[0].get_data()
+    assert [(x[at], x[at + 1]) for at in range(len(x) - 1) if np.isfinite(y[at] + y[at + 1])] == joined
+    assert [level for level, score in zip(x, y, strict=True) if score == 50] == list(rates)
 
 
 def looks(*names):

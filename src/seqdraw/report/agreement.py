@@ -7,7 +7,7 @@ from statistics import StatisticsError, correlation, fmean
 import pandas as pd
 
 from seqdraw.report.experiments import Experiment
-from seqdraw.report.groups import Group
+from seqdraw.report.groups import Group, Position
 from seqdraw.report.methods import as_text, heading
 from seqdraw.report.pivots import cell_at, metrics_of, moved
 from seqdraw.report.runs import SPEED
@@ -28,27 +28,26 @@ class Agreement:
     methods: int
     spearman: float
     of_baselines: float | None  # without the methods that the table's claims are about
+    position: Position  # of the level, with None for the compared value
+
+    @property
+    def is_low(self) -> bool:
+        return self.of_baselines is not None and self.of_baselines < RELIABLE
 
 
 @dataclass(frozen=True)
 class Reliability:
-    """The means over some levels and metrics."""
+    """The means over some levels and metrics. Only the baselines' decides, so that no claim's own outcome does."""
 
     spearman: float
-    of_baselines: float | None
-
-    @property
-    def decisive(self) -> float:
-        """The baselines' if there is one, so that a claim's own outcome does not decide which runs to trust."""
-        return self.spearman if self.of_baselines is None else self.of_baselines
+    of_baselines: float
 
     @property
     def is_low(self) -> bool:
-        return self.decisive < RELIABLE
+        return self.of_baselines < RELIABLE
 
     def __str__(self) -> str:
-        baselines = "" if self.of_baselines is None else f", {self.of_baselines:.2f} for the baselines"
-        return f"rank correlation with the paper {self.spearman:.2f}{baselines}"
+        return f"rank correlation with the paper {self.spearman:.2f}, {self.of_baselines:.2f} for the baselines"
 
 
 def agreements(experiment: Experiment, group: Group) -> Iterator[Agreement]:
@@ -75,9 +74,8 @@ def agreements(experiment: Experiment, group: Group) -> Iterator[Agreement]:
             overall = spearman(list(pairs.values()))
             if overall is not None:
                 of_baselines = spearman([pair for name, pair in pairs.items() if name not in subjects])
-                yield Agreement(
-                    group, experiment.file, ", ".join(named) or "all", metric, len(pairs), overall, of_baselines
-                )
+                words = ", ".join(named) or "all"
+                yield Agreement(group, experiment.file, words, metric, len(pairs), overall, of_baselines, level)
 
 
 def spearman(pairs: Sequence[tuple[float, float]]) -> float | None:
@@ -92,10 +90,9 @@ def spearman(pairs: Sequence[tuple[float, float]]) -> float | None:
 
 
 def reliability(found: Sequence[Agreement]) -> Reliability | None:
-    if not found:
-        return None
+    """Returns None if too few baselines have run to be ranked."""
     baselines = [one.of_baselines for one in found if one.of_baselines is not None]
-    return Reliability(fmean(one.spearman for one in found), fmean(baselines) if baselines else None)
+    return Reliability(fmean(one.spearman for one in found), fmean(baselines)) if baselines else None
 
 
 def agreement_frame(found: Sequence[Agreement]) -> pd.DataFrame:

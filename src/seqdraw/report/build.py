@@ -15,7 +15,7 @@ from PIL import Image
 from seqdraw.files import atomic_write
 from seqdraw.papers.catalogue import printed_tables
 from seqdraw.report import formats, latex
-from seqdraw.report.agreement import Agreement, agreement_frame, agreements, reliability
+from seqdraw.report.agreement import Agreement, agreement_frame, agreements
 from seqdraw.report.answers import answers_by_paper
 from seqdraw.report.claims import Verdict, verdicts_on
 from seqdraw.report.commands import remainder_of
@@ -54,7 +54,7 @@ class Report:
         every = [one for section in sections for one in section.agreements]
         for section in sections:
             section.every_agreement = every
-            section.verdicts = [_with_reliability(verdict, every) for verdict in section.verdicts]
+            section.verdicts = [_judged(verdict, section) for verdict in section.verdicts]
         return sections
 
     def section(self, experiment: Experiment, chosen: Sequence[str] = ()) -> Section:
@@ -80,8 +80,8 @@ class Report:
         ran = {group.dataset for group in groups if group.runs}
         shown = [group for group in groups if group.runs or (experiment.printed and group.dataset not in ran)]
         pivots = [pivot for group in shown for pivot in pivots_of(experiment, group, chosen)]
-        verdicts = [verdict for claim in experiment.claims for verdict in verdicts_on(claim, table, groups)]
         found = [one for group in groups if group.runs and experiment.printed for one in agreements(experiment, group)]
+        verdicts = [verdict for claim in experiment.claims for verdict in verdicts_on(claim, table, groups, found)]
         return Section(experiment, groups, left_out, pivots, verdicts, found)
 
     def _with_brought_keys(self, table: Table) -> Table:
@@ -124,14 +124,13 @@ class Report:
         return {method(cell) for experiment in self.experiments if experiment.built_in for cell in experiment.planned}
 
 
-def _with_reliability(verdict: Verdict, every: list[Agreement]) -> Verdict:
-    """From its own table if the paper prints that, or else from the others with runs of this size and task."""
-    group = verdict.group
-    if group is None:
+def _judged(verdict: Verdict, section: Section) -> Verdict:
+    """Adds how far its runs agree with the paper. If they mislead, there is no verdict."""
+    if verdict.group is None:
         return verdict
-    own = [one for one in every if one.group is group]
-    alike = [one for one in every if one.group.family == group.family and one.group.task == group.task]
-    return replace(verdict, reliability=reliability(own or alike))
+    standing = section.standing(verdict.group)
+    verdict = replace(verdict, reliability=standing.reliability)
+    return verdict.untested() if standing.misleads else verdict
 
 
 def draw_pictures(section: Section) -> list[Picture]:

@@ -1,10 +1,10 @@
 """Judges a claim: paired comparisons, and a verdict that fits the size of their runs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
-from seqdraw.report.agreement import Reliability
+from seqdraw.report.agreement import Agreement, Reliability
 from seqdraw.report.experiments import Claim, Comparison, Table, unmet
 from seqdraw.report.groups import FULL, Group
 from seqdraw.report.methods import as_text, heading
@@ -14,6 +14,7 @@ from seqdraw.report.runs import Run
 
 HOLDS, FAILS, OPEN = "holds", "fails", "open"
 UNDECIDED = "not enough evidence"
+UNTESTED = "not tested"  # where smaller runs rank the baselines unlike the paper
 
 
 @dataclass(frozen=True)
@@ -44,9 +45,16 @@ class Verdict:
     def ran(self) -> list[Outcome]:
         return [outcome for outcome in self.outcomes if outcome.seeds]
 
+    def untested(self) -> "Verdict":
+        """Returns the same figures with no judgement, for runs of a misleading protocol."""
+        return replace(self, outcomes=[replace(outcome, result=UNTESTED) for outcome in self.outcomes])
+
     @property
     def words(self) -> str:
+        """A comparison that ran and is not tested keeps a claim from agreeing, since it might have failed."""
         results = {outcome.result for outcome in self.ran}
+        if results == {UNTESTED}:
+            return UNTESTED
         if FAILS in results:
             return "contradicted" if self.size == FULL else "disagrees at this size"
         if results == {HOLDS} and self.ran == self.outcomes:
@@ -60,12 +68,12 @@ class Verdict:
             return ""
         if self.reliability is None:
             return "no printed table to check these runs against"
-        return f"unreliable: {self.reliability}" if self.reliability.is_low else str(self.reliability)
+        return f"misleading: {self.reliability}" if self.reliability.is_low else str(self.reliability)
 
     @property
     def tally(self) -> str:
         results = [outcome.result if outcome.seeds else "missing" for outcome in self.outcomes]
-        words = {HOLDS: "hold", FAILS: "fail", OPEN: "open", "missing": "missing"}
+        words = {HOLDS: "hold", FAILS: "fail", OPEN: "open", UNTESTED: UNTESTED, "missing": "missing"}
         counts = ", ".join(f"{results.count(key)} {word}" for key, word in words.items() if key in results)
         return f"comparisons: {counts}" if self.ran else "no runs to compare"
 
@@ -77,6 +85,7 @@ class Verdict:
             HOLDS: ("holds", "hold"),
             FAILS: ("fails", "fail"),
             OPEN: ("is within the error", "are within the error"),
+            UNTESTED: ("is not tested", "are not tested"),
             1: ("has only one seed", "have only one seed"),
             0: ("has not run", "have not run"),
         }
@@ -88,9 +97,10 @@ class Verdict:
 
     @property
     def worst(self) -> Outcome | None:
-        """The comparison that speaks least for the claim."""
+        """The comparison that speaks least for the claim, of those that are tested."""
         rank = (FAILS, OPEN, HOLDS).index
-        return min(self.ran, key=lambda one: (one.seeds < 2, rank(one.result), one.room), default=None)
+        tested = [one for one in self.ran if one.result != UNTESTED]
+        return min(tested, key=lambda one: (one.seeds < 2, rank(one.result), one.room), default=None)
 
     @property
     def weakest(self) -> str:
@@ -98,11 +108,12 @@ class Verdict:
         return f"{self.worst.text}: {self.worst.found}" if self.worst else ""
 
 
-def verdicts_on(claim: Claim, table: Table, groups: list[Group]) -> list[Verdict]:
+def verdicts_on(claim: Claim, table: Table, groups: list[Group], agreements: Sequence[Agreement]) -> list[Verdict]:
     """Full size first, over all of the experiment's data sets. Then each smaller group with something to compare."""
 
     def outcomes(chosen: list[Group]) -> list[Outcome]:
-        return [one for group in chosen for compare in claim.compare for one in _outcomes(compare, table, group)]
+        pairs = product(chosen, claim.compare)
+        return [one for group, compare in pairs for one in _outcomes(compare, table, group, agreements)]
 
     full, verdicts = [group for group in groups if group.size == FULL], []
     for tag in dict.fromkeys(group.shared.get("tag") for group in full if group.runs) or [None]:
@@ -116,13 +127,14 @@ def verdicts_on(claim: Claim, table: Table, groups: list[Group]) -> list[Verdict
     return verdicts + [verdict for verdict in smaller if verdict.ran]
 
 
-def _outcomes(compare: Comparison, table: Table, group: Group) -> list[Outcome]:
-    found = list(_at_every_level(compare, table, group))
+def _outcomes(compare: Comparison, table: Table, group: Group, agreements: Sequence[Agreement]) -> list[Outcome]:
+    low = [one for one in agreements if one.group is group and one.is_low and group.size != FULL]
+    found = list(_at_every_level(compare, table, group, low))
     most = min(2, max((outcome.seeds for outcome in found), default=0))
     return [outcome for outcome in found if outcome.seeds >= most or not compare.only_where_run]
 
 
-def _at_every_level(compare: Comparison, table: Table, group: Group) -> Iterator[Outcome]:
+def _at_every_level(compare: Comparison, table: Table, group: Group, unreliable: list[Agreement]) -> Iterator[Outcome]:
     names = {as_text(value): value for value in axis_values(group, table, table.compared)}
     for level in dict.fromkeys(moved(table, position, None) for position in group.cells):
         settings = {axis: value for axis, value in zip(table.axes, level, strict=True) if axis != table.compared}
@@ -143,7 +155,9 @@ def _at_every_level(compare: Comparison, table: Table, group: Group) -> Iterator
             scores = (by_seed(runs.get(name, []), metrics, compare.statistic) for name in (method, rival))
             seeds, mean, low, high = difference = paired_difference(*scores)
             result = OPEN
-            if low is not None and high is not None:
+            if any(one.position == level and one.metric in metrics for one in unreliable):
+                result = UNTESTED
+            elif low is not None and high is not None:
                 result = HOLDS if low > compare.above else FAILS if high < compare.above else OPEN
             subject = "/".join(map(heading, metrics)) if compare.statistic == "last" else heading(compare.statistic)
             text, found = f"{place}{subject}, {method} minus {rival}", f"{difference} (n={seeds})"

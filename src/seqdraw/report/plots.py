@@ -1,6 +1,7 @@
 """A group's scores against a setting, or its learning curves, as a PNG or a PDF."""
 
 import io
+import math
 import textwrap
 import warnings
 from collections import defaultdict
@@ -51,6 +52,7 @@ def panels_of(experiment: Experiment, group: Group, plot: Plot, with_paper: bool
     table, x = experiment.table, setting_key(plot.x)
     own: Panels = defaultdict(lambda: defaultdict(list))
     printed: Panels = defaultdict(lambda: defaultdict(list))
+    levels: dict[Any, set[Any]] = defaultdict(set)  # by a line's name, the values of x that the table has cells for
     for metric in (metric for metric in metrics_of(experiment, group) if not metric.startswith(SPEED)):
         for position, runs in group.cells.items():
             settings, namer = group.examples[position], group.namers.get(table.compared)
@@ -66,6 +68,7 @@ def panels_of(experiment: Experiment, group: Group, plot: Plot, with_paper: bool
                     own[heading(metric)][label(name)].append(point)
                 continue
             cell, at = cell_at(experiment, group, position, metric), places.get(x, settings.get(x))
+            levels[label(name)].add(at)
             if (mean := cell.mean) is not None:
                 reach = cell.spread or 0
                 own[f"{heading(metric)}: this repo's runs"][label(name)].append((at, mean, mean - reach, mean + reach))
@@ -74,7 +77,19 @@ def panels_of(experiment: Experiment, group: Group, plot: Plot, with_paper: bool
                 printed[f"{heading(metric)}{_PRINTED}"][label(name)].append((at, value, value, value))
     found = {point[0] for lines in own.values() for points in lines.values() for point in points} - {None}
     fewest = 1 if x in table.axes or plot.x == "epoch" else 2
+    for lines in own.values():
+        for name, points in lines.items():
+            points += _gaps(points, set().union(*levels.values()) if x in table.axes else levels[name])
     return own | printed if len(found) >= fewest else {}
+
+
+def _gaps(points: list[tuple[Any, float, float, float]], levels: set[Any]) -> list[tuple[Any, float, float, float]]:
+    """Returns a point that is not a number at each level between `points` that has not run. It breaks the line."""
+    ran = {point[0] for point in points}
+    if not all(isinstance(one, int | float) for one in ran):
+        return []
+    skipped = [one for one in levels - ran if isinstance(one, int | float) and min(ran) < one < max(ran)]
+    return [(level, math.nan, math.nan, math.nan) for level in sorted(skipped)]
 
 
 def _line_name(places: dict[str, Any], x: str, compared: str) -> Any:
@@ -211,6 +226,9 @@ def _draw_lines(axes: Axes, lines: Lines, styles: dict[str, Style], plot: Plot, 
         x, y, low, high = zip(*sorted(point for point in points if point[0] is not None), strict=True)
         marker = "" if is_curves and len(x) > 1 else marker
         (handles[name],) = axes.plot(x, y, color=colour, marker=marker, linestyle=dashes, markersize=4, linewidth=1.2)
+        alone = [at for at in range(len(x)) if np.isfinite(y[max(0, at - 1) : at + 2]).sum() == 1]
+        if alone:  # A band needs two neighbours.
+            axes.vlines(*(np.take(values, alone) for values in (x, low, high)), color=colour, linewidth=1)
         axes.fill_between(x, low, high, color=colour, alpha=0.08 if is_curves else 0.15, linewidth=0)
     if is_percent and not is_curves:
         axes.set_ylim(_widened(*axes.get_ylim()))

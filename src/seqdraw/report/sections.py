@@ -1,5 +1,6 @@
 """What the report holds about one experiment."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from seqdraw.papers.recipes import METHOD_GROUPS
@@ -47,13 +48,19 @@ class Section:
     def leading(self) -> list[Group]:
         """For each of the experiment's data sets, its most trustworthy runs, or else its empty full-size table.
 
-        Where each method has a table of its own, each has a leader.
+        Misleading runs never lead. Until a full-size table is filled, the best smaller runs follow it.
+        Where each method has a table of its own, each has its leaders.
         """
-        leaders: dict[tuple[str | None, ...], Group] = {}
+        leaders: list[Group] = []
         for dataset in self.experiment.datasets or dict.fromkeys(group.dataset for group in self.groups):
             groups = [group for group in self.groups if group.dataset == dataset]
-            ran = [group for group in groups if group.has_ended_runs] or [one for one in groups if one.size == FULL]
-            for group in sorted(ran, key=lambda group: self.standing(group).rank):
-                method = [group.shared.get(f"{part}.name") for part in METHOD_GROUPS]
-                leaders.setdefault((dataset, *method), group)
-        return list(leaders.values())
+            ran = [group for group in groups if group.has_ended_runs and not self.standing(group).misleads]
+            by_method = defaultdict(list)
+            for group in ran or [one for one in groups if one.size == FULL]:
+                by_method[tuple(group.shared.get(f"{part}.name") for part in METHOD_GROUPS)].append(group)
+            for rivals in by_method.values():
+                best, *others = sorted(rivals, key=lambda group: self.standing(group).rank)
+                leaders.append(best)
+                if best.size == FULL and not all(best.cells.values()):
+                    leaders += [group for group in others if group.size != FULL][:1]
+        return leaders

@@ -15,17 +15,22 @@ class Standing:
     protocol: Reliability | None = None  # of all the runs of their protocol and task, against every printed table
 
     @property
-    def misleads(self) -> bool:
-        """One table that happens to agree does not clear a protocol."""
-        return self.group.size != FULL and any(one and one.is_low for one in (self.own, self.protocol))
+    def reliability(self) -> Reliability | None:
+        """A low one counts first, because one table that happens to agree does not clear a protocol."""
+        low = [one for one in (self.own, self.protocol) if one and one.is_low]
+        return low[0] if low else self.own or self.protocol
 
     @property
-    def rank(self) -> tuple[bool, bool, float, int]:
+    def misleads(self) -> bool:
+        return self.group.size != FULL and self.reliability is not None and self.reliability.is_low
+
+    @property
+    def rank(self) -> tuple[bool, float, int]:
         """The most trustworthy is the least. Within a protocol more runs win, so that no lucky trial is picked."""
         is_smaller = self.group.size != FULL
         measured = self.protocol or self.own
-        agreement = measured.decisive if measured and is_smaller else -1
-        return is_smaller, self.misleads, -agreement, -len(self.group.runs)
+        agreement = measured.of_baselines if measured and is_smaller else -1
+        return is_smaller, -agreement, -len(self.group.runs)
 
     @property
     def note(self) -> str:
@@ -39,7 +44,7 @@ class Standing:
         for measured, subject in ((self.protocol, f"protocol={group.size} ranks"), (self.own, "these runs rank")):
             if measured and measured.is_low:
                 return f"Misleading: {subject} the baselines unlike the paper {_figure(measured)}. {size}"
-        measured = self.own or self.protocol
+        measured = self.reliability
         figure = f" {_figure(measured)}" if measured else ""
         if any(group.size in paper.fitted_protocols.get(group.dataset, ()) for paper in papers()):
             return f"{size} The protocol was chosen to rank the baselines as the paper does{figure}."
@@ -57,4 +62,4 @@ def standing_of(group: Group, own: Sequence[Agreement], every: Sequence[Agreemen
 
 
 def _figure(measured: Reliability) -> str:
-    return f"(rank correlation {measured.decisive:.2f})"
+    return f"(rank correlation {measured.of_baselines:.2f})"
