@@ -20,6 +20,7 @@ PLACES = {
     "another table's data": ("dataset=imagenet loss=ce", "wswr_table4"),
     "another table's decay": (f"{LAPTOP} loss=ce optimizer.weight_decay=0.006", "wswr_decay"),
     "a protocol's own decay": (f"{LAPTOP} loss=ce", "wswr_table1 wswr_table2"),
+    "a validation split": ("loss=ce dataset.val_fraction=0.1", ""),
     "typed data": ("dataset=omniglot sampler=asr_reinforce", "asr_table3"),
     "a paper's data, typed": ("dataset=cars sampler.init=normal_high", "asr_table2"),
     "a long run": ("dataset=cub trainer.epochs=150", "asr_table4"),
@@ -66,3 +67,10 @@ def test_a_users_table_takes_the_runs_of_its_grid_and_where_narrows_them(tmp_pat
     make_seeds(tmp_path, "loss=svm noise=0.2", [6])
     (pivot,) = pivots(report(config_dirs=experiment(tmp_path, text)), "mine")
     assert {name: row[0].values for name, row in pivot.rows.items()} == {"ce": (1, 2), "svm": (), "mine": (4,)}
+
+
+def test_what_we_add_to_a_papers_methods_joins_its_table_and_later_work_does_not(tmp_path, report):
+    for overrides in ("sampler=semihard", "sampler=soft_hard", "loss=supcon"):
+        make_seeds(tmp_path, f"dataset=cars dataset.image_size=112 {overrides}", [1])
+    (pivot,) = (one for one in pivots(report(), "asr_table3") if one.group.runs)
+    assert [*pivot.shown] == ["semihard + triplet", "soft_hard + triplet [ours]"]

@@ -8,7 +8,8 @@ from statistics import mode
 
 from seqdraw.config.overrides import quoted
 from seqdraw.report.groups import FULL
-from seqdraw.report.methods import Namer, has_effect
+from seqdraw.report.matching import departures
+from seqdraw.report.methods import Namer
 from seqdraw.report.options import Options, Settings
 from seqdraw.report.runs import Run
 from seqdraw.report.sections import Section
@@ -53,17 +54,14 @@ def _missing(planned: list[Settings], ended: list[Run], method: Namer) -> list[S
     names = {run: method(run.settings) for run in ended}
     missing = []
     for cell in planned:
-        runs, keys = ended, list(cell)
+        runs, named = ended, cell
         if "loss.name" in cell:
             name = method(cell)
-            runs, keys = [run for run in ended if names[run] == name], [key for key in cell if not method.owns(key)]
-        if not any(_has_values(run.settings, cell, keys) for run in runs):
+            runs = [run for run in ended if names[run] == name]
+            named = {key: value for key, value in cell.items() if not method.owns(key)}
+        if all(departures(run.settings, named) for run in runs):
             missing.append(cell)
     return missing
-
-
-def _has_values(settings: Settings, cell: Settings, keys: list[str]) -> bool:
-    return all(settings[key] == cell[key] for key in keys if key in settings and has_effect(settings, key))
 
 
 def _override(key: str, text: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from seqdraw.papers.recipes import METHOD_GROUPS
+from seqdraw.papers.recipes import METHOD_GROUPS, is_ours
 from seqdraw.report.experiments import Experiment, Table, unmet
 from seqdraw.report.matching import Fit
 from seqdraw.report.methods import OPTIONAL_KEYS, Namer, as_text, has_effect, heading, scalar
@@ -202,6 +202,9 @@ def _fill(
     positions = {run: group.position_of(run.settings | {"protocol": run.protocol}, table) for run in members}
     axis = table.axes.index(table.compared)
     compared = {position[axis] for position in group.cells} | {positions[run][axis] for run in members if run in own}
+    if experiment.printed:  # What we add to a paper's methods stands in its tables, if it has its usual settings.
+        names = {as_text(position[axis]) for position in positions.values()}
+        compared |= {name for name in names if is_ours(name.partition(" ")[0]) and "(" not in name}
     members = [run for run in members if positions[run][axis] in compared]
     # A seed counts once, though it was copied or ran again with another evaluation interval.
     first: dict[Any, Run] = {}

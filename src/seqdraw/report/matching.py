@@ -46,6 +46,19 @@ class _Gap(NamedTuple):
     has_named_values: bool
 
 
+def departures(settings: Settings, cell: Settings) -> set[str]:
+    """Returns the keys in which a run differs from a grid's cell. A key applies to the runs on which it has effect."""
+    keys = {key for key, value in cell.items() if settings.get(key, value) != value and has_effect(settings, key)}
+    if (
+        "noise.kind" in cell
+        and "noise.rate" not in cell
+        and cell["noise.kind"] != "none"
+        and not settings["noise.rate"]
+    ):
+        keys.add("noise.kind")  # The cell has that kind's own rate, and the run has clean labels.
+    return keys
+
+
 class Matcher:
     def __init__(self, experiments: Sequence[Experiment], options: Options) -> None:
         self._experiments = [one for one in experiments if one.planned]
@@ -123,7 +136,7 @@ class Matcher:
         unusual = {key for key, value in values.items() if key != "protocol" and usual.get(key, value) != value}
 
         def gap_to(cell: _Cell, is_built_in: bool) -> _Gap:
-            unmet = {key for key, value in cell.settings.items() if values.get(key, value) != value}
+            unmet = departures(settings, cell.settings)
             unnamed = unusual - cell.settings.keys()
             if "noise.kind" in cell.settings:  # A kind of noise brings its own rate.
                 unnamed -= {"noise.rate"}
