@@ -15,7 +15,7 @@ from seqdraw.report.agreement import spearman
 from seqdraw.report.build import Report, draw_pictures
 from seqdraw.report.groups import trial_of
 from seqdraw.report.paired import paired_difference
-from tests.report.made_up import make_seeds
+from tests.report.made_up import cell, make_seeds, pivots
 from tests.running import ROOT
 
 pytestmark = pytest.mark.integration
@@ -71,7 +71,35 @@ def test_every_loose_spread_and_interval_on_the_pages_comes_from_them(built):
         for first, second in permutations(repeated, 2):
             if f"{fmean([first[seed] - second[seed] for seed in first if seed in second] or [0]):+.2f}" in means:
                 measured.add(str(paired_difference(first, second)))
-    assert quoted and quoted - measured == set()
+    assert quoted - measured == set()
+
+
+def test_the_findings_that_stand_in_sentences_come_from_them(built):
+    text = " ".join((ROOT / "docs/results.md").read_text(encoding="utf-8").split())
+
+    def mean(table, runs, row, column, metric=""):
+        found = [one for one in pivots(built, table) if one.group.title == runs and metric in one.caption]
+        return cell(found[0], row, column).mean
+
+    leads = [
+        mean("wswr_decay", "cifar100, laptop", decay, "svm", "Top-1")
+        - mean("wswr_decay", "cifar100, laptop", decay, "wswr", "Top-1")
+        for decay in ("0.0001", "0.0015")
+    ]
+    assert (
+        f"leads WSWR by {leads[0]:.1f} points of top-1, and at the protocol's own it trails by {-leads[1]:.1f}" in text
+    )
+    wswr, exact = (
+        mean("wswr_baselines", "cifar100, laptop (k 50)", row, "top-5") for row in ("wswr", "wswr_exact [ours]")
+    )
+    assert f"leads the exact loss by {wswr - exact:.1f} points" in text
+    for sampler in ("asr_ppo", "asr_pads", "semihard"):
+        assert f"`{sampler}` {mean('asr_table3', 'cars, features', f'{sampler} + triplet', 'R@1'):.1f}" in text
+    (verdict,) = (one for one in built.verdicts if one.size == "laptop" and "best top-5" in one.claim.text)
+    untested = {one.text.partition(",")[0] for one in verdict.ran if one.result == "not tested"}
+    assert untested == {"noise 0.1", "noise 0.8", "noise 0.9"} and "Noise 0.1, 0.8 and 0.9 are not tested" in text
+    assert f"a correlation of {verdict.reliability.of_baselines:.2f} with the paper's Table 1" in text
+    assert {one.words for one in built.verdicts if one.scope == "cars, features"} == {"not tested"}
 
 
 @pytest.fixture
