@@ -228,7 +228,7 @@ def _draw_lines(axes: Axes, lines: Lines, styles: dict[str, Style], plot: Plot, 
         (handles[name],) = axes.plot(x, y, color=colour, marker=marker, linestyle=dashes, markersize=4, linewidth=1.2)
         alone = [at for at in range(len(x)) if np.isfinite(y[max(0, at - 1) : at + 2]).sum() == 1]
         if alone:  # A band needs two neighbours.
-            axes.vlines(*(np.take(values, alone) for values in (x, low, high)), color=colour, linewidth=1)
+            axes.vlines(np.take(x, alone), np.take(low, alone), np.take(high, alone), color=colour, linewidth=1)
         axes.fill_between(x, low, high, color=colour, alpha=0.08 if is_curves else 0.15, linewidth=0)
     if is_percent and not is_curves:
         axes.set_ylim(_widened(*axes.get_ylim()))
