@@ -6,7 +6,6 @@ from itertools import permutations
 from statistics import fmean, stdev
 
 import pytest
-from omegaconf import OmegaConf
 
 from scripts.refresh_docs import BLOCK, refresh
 from seqdraw.errors import UserError
@@ -15,8 +14,9 @@ from seqdraw.report.agreement import spearman
 from seqdraw.report.build import Report, draw_pictures
 from seqdraw.report.groups import trial_of
 from seqdraw.report.paired import paired_difference
+from seqdraw.runs.name import settings
 from tests.report.made_up import cell, make_seeds, pivots
-from tests.running import ROOT
+from tests.running import ROOT, planned
 
 pytestmark = pytest.mark.integration
 
@@ -44,8 +44,8 @@ def test_the_laptop_protocol_is_the_set_up_that_agrees_best_with_the_paper(built
                 papers = printed[rate, run.settings["loss.name"], metric]
                 pairs[set_up][rate, metric].append((run.metrics[f"val_{metric}"], papers))
     means = {set_up: fmean(map(spearman, rankings.values())) for set_up, rankings in pairs.items()}
-    shipped = OmegaConf.load(ROOT / "configs/dataset/cifar100.yaml").protocols.laptop.classification
-    assert max(means, key=means.get) == tuple(shipped[key] for key in keys)
+    (config,) = planned("protocol=laptop", "loss=ce")
+    assert max(means, key=means.get) == tuple(settings(config)[key] for key in keys)
     assert sorted(means.values()) == pytest.approx([0.4, 0.55, 0.6, 0.8])
 
 
