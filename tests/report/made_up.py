@@ -5,6 +5,7 @@ from functools import cache
 
 import yaml
 
+from seqdraw.files import FORMAT
 from seqdraw.runs.name import identity, run_name
 from tests.running import planned
 
@@ -57,10 +58,10 @@ def store_run(
     name=None,
 ):
     provenance = {"data": {"partial": False}, "stretches": [STRETCH | {"compiled": False} | dict(stretch)]}
-    shared = {"format": 1, "protocol": protocol, "synthetic": synthetic, "provenance": provenance}
+    shared = {"format": FORMAT, "protocol": protocol, "synthetic": synthetic, "provenance": provenance}
     folder = out_dir / (name or run_name(settings))
     folder.mkdir(parents=True)
-    (folder / "run.json").write_text(json.dumps(shared | {"settings": settings}))
+    (folder / "run.json").write_text(json.dumps(shared | {"settings": settings, "defaults": {}}))
     (folder / "metrics.jsonl").write_text("".join(json.dumps(line) + "\n" for line in history))
     if status != "running":
         result = {"status": status, "metrics": metrics or {}, "steps_per_second": speed}

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from seqdraw.cli.report import main
+from seqdraw.files import FORMAT
 from seqdraw.papers.catalogue import printed_tables
 from seqdraw.papers.printed import printed_scores
 from seqdraw.papers.recipes import is_ours, locked_method
@@ -135,7 +136,7 @@ def edited(**changes):
         ("result.json", lambda text: text[:30]),
         ("result.json", lambda text: "[]"),
         ("result.json", lambda text: "{}"),
-        ("result.json", edited(format=2)),
+        ("result.json", edited(format=FORMAT + 1)),
         ("result.json", edited(metrics={"top1": "high"})),
         ("result.json", edited(metrics={"top1": float("nan")})),
         ("result.json", edited(metrics={})),
