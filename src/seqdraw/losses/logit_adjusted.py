@@ -24,7 +24,7 @@ class LogitAdjustedLoss(TopKLoss):
         super().__init__(k, **shared)
         check_number("tau", tau)
         counts = torch.as_tensor(class_counts).cpu().double().clamp_min(1)
-        self.tau, self._offsets = tau, tuple((tau * (counts / counts.sum()).log()).tolist())
+        self.tau, self._log_shares = tau, tuple((counts / counts.sum()).log().tolist())
 
     def per_sample(self, logits: Tensor, target: Tensor) -> Tensor:
         return F.cross_entropy(self._adjusted(logits), target, reduction="none")
@@ -36,8 +36,8 @@ class LogitAdjustedLoss(TopKLoss):
         return 1
 
     def _adjusted(self, logits: Tensor) -> Tensor:
-        if len(self._offsets) != logits.shape[1]:
+        if len(self._log_shares) != logits.shape[1]:
             raise UserError(
-                f"class_counts has {len(self._offsets)} entries. Give one for each of {logits.shape[1]} classes."
+                f"class_counts has {len(self._log_shares)} entries. Give one for each of {logits.shape[1]} classes."
             )
-        return logits + constant(self._offsets, logits.dtype, logits.device)
+        return logits + self.tau * constant(self._log_shares, logits.dtype, logits.device)

@@ -2,8 +2,9 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import wraps
 from typing import Any, NamedTuple
 
 import torch
@@ -11,7 +12,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from seqdraw.errors import UserError, check_choice, check_count, check_number
-from seqdraw.losses.devices import constant
 from seqdraw.losses.targets import as_rows, ignored_rows, sample_shape
 
 REDUCTIONS = ("mean", "sum", "none")
@@ -23,8 +23,10 @@ ClassWeights = Tensor | Sequence[float] | None
 class _Adjustments(NamedTuple):
     temperature: float = 1.0
     q: float = 0.0
-    weight: tuple[float, ...] | None = None
     label_smoothing: float = 0.0
+
+
+_LIVE_SETTINGS = (*_Adjustments._fields, "weight")
 
 
 class TopKLoss(nn.Module):
@@ -37,7 +39,13 @@ class TopKLoss(nn.Module):
         q: Above 0, the loss L for a label becomes (1 - exp(-q L)) / q, which is bounded, so that a wrong
             label stops pulling (Zhang and Sabuncu, 2018).
         reduction, ignore_index, weight, label_smoothing: As in `nn.CrossEntropyLoss`.
+
+    Each may be read and set on a built loss. If a subclass's constructor sets an attribute of one of these names,
+    that attribute is the subclass's own, and only the subclass applies it.
     """
+
+    _weight: Tensor | None
+    _is_being_built = False
 
     def __init__(
         self,
@@ -53,20 +61,37 @@ class TopKLoss(nn.Module):
         super().__init__()
         check_limit("k", k, MAX_K)
         check_choice("reduction", reduction, REDUCTIONS)
-        check_number("temperature", temperature, above=True)
-        check_number("q", q)
-        check_number("label_smoothing", label_smoothing, 0, 1)
         self.k = int(k)
         self.reduction = reduction
         self.ignore_index = ignore_index
-        # Not attributes of these names, because a subclass may apply a `temperature` or a `q` of its own.
-        self._adjustments = _Adjustments(float(temperature), float(q), _checked_weight(weight), float(label_smoothing))
+        self._adjustments = _checked(_Adjustments(temperature, q, label_smoothing))
+        self.register_buffer("_weight", _checked_weight(weight), persistent=False)
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
+        if "__init__" in vars(cls):
+            cls.__init__ = _marking_construction(cls.__init__)  # type: ignore[method-assign]
         # A parent's shortcut would compute the parent's loss.
         if "per_sample" in vars(cls) and "per_class" not in vars(cls):
             cls.per_class = TopKLoss.per_class  # type: ignore[method-assign]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in _LIVE_SETTINGS or self._is_being_built or self._has_own(name):
+            super().__setattr__(name, value)
+        elif name == "weight":
+            self._weight = _checked_weight(value)
+        else:
+            self._adjustments = _checked(self._adjustments._replace(**{name: value}))
+
+    def __getattr__(self, name: str) -> Any:
+        # torch refuses to register a subclass's own buffer or parameter under a name that can be read.
+        if name not in _LIVE_SETTINGS or self._is_being_built or self._has_own(name):
+            return super().__getattr__(name)
+        return self._weight if name == "weight" else getattr(self._adjustments, name)
+
+    def _has_own(self, name: str) -> bool:
+        places = (vars(self), self._parameters, self._buffers, self._modules)
+        return hasattr(type(self), name) or any(name in place for place in places)
 
     def per_sample(self, logits: Tensor, target: Tensor) -> Tensor:
         """The loss of each row, from fp32 or fp64 logits (batch, classes) and valid targets (batch,)."""
@@ -137,13 +162,14 @@ class TopKLoss(nn.Module):
         return torch.expm1(-q * losses) / -q if q else losses
 
     def _class_weights(self, logits: Tensor) -> Tensor | None:
-        weight = self._adjustments.weight
-        return None if weight is None else constant(weight, logits.dtype, logits.device)
+        return None if self._weight is None else self._weight.to(logits)
 
     def _check_classes(self, classes: int) -> None:
         if self.k > classes:
             raise UserError(f"k={self.k} needs at least {self.k} classes; the logits have {classes}. Lower k.")
-        weight = self._adjustments.weight
+        weight, p_k = self._weight, vars(self).get("p_k")
+        if isinstance(p_k, tuple | list) and len(p_k) != self.k:
+            raise UserError(f"k={self.k} needs {self.k} weights in p_k, which has {len(p_k)}. Set p_k too.")
         if weight is not None and len(weight) != classes:
             raise UserError(f"weight has {len(weight)} entries; the logits have {classes} classes. Use one for each.")
         if self.k == classes and not torch.compiler.is_compiling() and self.smallest_k() == classes:
@@ -157,7 +183,10 @@ class TopKLoss(nn.Module):
         settings = {name: value for name, value in vars(self).items() if name[0] != "_" and name != "training"}
         defaults = _Adjustments._field_defaults
         settings |= {name: value for name, value in self._adjustments._asdict().items() if value != defaults[name]}
-        return ", ".join(f"{name}={value!r}" for name, value in settings.items())
+        shown = [f"{name}={value!r}" for name, value in settings.items()]
+        if self._weight is not None:
+            shown.append(f"weight=({len(self._weight):,} classes)")
+        return ", ".join(shown)
 
 
 class CrossEntropyLoss(TopKLoss):
@@ -194,7 +223,29 @@ def checked_p_k(p_k: Sequence[float], k: int) -> tuple[float, ...]:
     return tuple(weight / sum(weights) for weight in weights)
 
 
-def _checked_weight(weight: ClassWeights) -> tuple[float, ...] | None:
+def _marking_construction(constructor: Callable[..., None]) -> Callable[..., None]:
+    @wraps(constructor)
+    def construct(loss: TopKLoss, *arguments: Any, **keywords: Any) -> None:
+        was_being_built, vars(loss)["_is_being_built"] = loss._is_being_built, True
+        constructor(loss, *arguments, **keywords)
+        loss._is_being_built = was_being_built
+
+    return construct
+
+
+def _checked(adjustments: _Adjustments) -> _Adjustments:
+    """A schedule may give a tensor of one number, such as a multiple of `progress`."""
+    temperature, q, smoothing = (
+        value.item() if isinstance(value, Tensor) and value.ndim == 0 and not value.requires_grad else value
+        for value in adjustments
+    )
+    check_number("temperature", temperature, above=True)
+    check_number("q", q)
+    check_number("label_smoothing", smoothing, 0, 1)
+    return _Adjustments(float(temperature), float(q), float(smoothing))
+
+
+def _checked_weight(weight: ClassWeights) -> Tensor | None:
     if weight is None:
         return None
     entries = weight.tolist() if hasattr(weight, "tolist") else weight
@@ -202,7 +253,10 @@ def _checked_weight(weight: ClassWeights) -> tuple[float, ...] | None:
         raise UserError(f"weight={weight!r} is not a list. Use one number for each class.")
     for entry in entries:
         check_number("weight entry", entry)
-    return tuple(float(entry) for entry in entries)
+    if isinstance(weight, Tensor) and weight.is_floating_point():
+        return weight.detach()
+    with torch.inference_mode(False):
+        return torch.tensor(entries, dtype=torch.get_default_dtype())
 
 
 def _weighted(losses: Tensor, shares: Tensor) -> Tensor:
