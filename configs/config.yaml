@@ -27,6 +27,7 @@ cache_dir: ${oc.env:SEQDRAW_CACHE,${oc.env:XDG_CACHE_HOME,'~/.cache'}/seqdraw}
 seed: 0
 tag: null # free text; another tag is another run
 rerun: false # set an existing run aside and start afresh
+reuse: false # take a stored run although code that it uses has been edited
 dry_run: false # list the runs and the steps that are left
 fetch: false # download and index data and weights, then stop; nothing else downloads ImageNet
 protocol: paper # each file in protocol/ writes its name here, as the run's label

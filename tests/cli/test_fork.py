@@ -56,9 +56,9 @@ COMMAND += ["trainer.epochs=1", "trainer.plots=false"]
 
 @pytest.mark.slow
 def test_a_fork_runs_its_own_code_as_written(tmp_path):
-    def run(*words):
+    def run(*words, status=0):
         done = subprocess.run([sys.executable, *words], cwd=tmp_path, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
+        assert done.returncode == status, done.stderr
         return done.stdout + done.stderr
 
     def edit(name, old, new):
@@ -79,12 +79,12 @@ def test_a_fork_runs_its_own_code_as_written(tmp_path):
     edit("losses/mine.py", "import os", "# A comment.\nimport os")
     edit("losses/svm.py", "import torch", "import os\nimport torch")  # A loss that this run does not use.
     (tmp_path / "src/seqdraw/losses/new.py").write_text("X = 1\n")
-    assert "other source code" not in run("train.py", "-m", *COMMAND, "dataset.flavour=1,2")
+    run("train.py", "-m", *COMMAND, "dataset.flavour=1,2")
     results = sorted(tmp_path.glob("runs/*/result.json"))
     assert len(results) == 2, "a reader's argument makes another run"
 
     edit("losses/mine.py", "return torch", "return 2 * torch")
-    assert "other source code" in run("train.py", *COMMAND)
+    assert "losses/mine.py" in run("train.py", *COMMAND, status=1)
     run("scripts/evaluate.py", results[0].parent, "--json", "scores.json")  # The installed copy has no such loss.
     assert json.loads((tmp_path / "scores.json").read_text())["top1"] == 10
 

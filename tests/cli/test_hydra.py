@@ -222,8 +222,8 @@ def test_a_nested_target_is_built_and_an_edit_to_your_own_loss_is_noticed(write,
     arguments = ["--config-dir", "mine", *QUICK, "loss=scaled"]
     assert [train("runs", *arguments) for _ in range(2)] == [0, 0] and "rerun=true" not in capsys.readouterr().err
     write(edited, (tmp_path / edited).read_text() + "SCALE = 3\n")
-    train("runs", *arguments)
-    assert "from other source code than this" in capsys.readouterr().err
+    assert train("runs", *arguments) == 1
+    assert f"an edit to {tmp_path / edited}." in capsys.readouterr().err
 
 
 OWN_TASK = """import torch

@@ -11,7 +11,6 @@ import yaml
 
 import seqdraw
 from seqdraw.data.loaders import Loader
-from seqdraw.runs import provenance
 from seqdraw.runs.folder import RunFolder
 from seqdraw.runs.tracking import Tracker
 from seqdraw.tasks.classification import Classification
@@ -74,20 +73,15 @@ def test_a_retrieval_run_has_an_epoch_0_its_pictures_and_its_policy(tmp_path):
     assert (checkpoint["loss"]["beta"] != 0.6).all()
 
 
-def test_the_same_command_prints_the_result_and_other_code_gets_a_warning(tmp_path, capsys, monkeypatch):
+def test_the_same_command_prints_the_result_and_a_rerun_repeats_it(tmp_path, capsys):
     train(tmp_path, *TINY)
     folder = only_run(tmp_path)
     written, _ = (folder / "checkpoint.pt").stat().st_mtime_ns, capsys.readouterr()
     assert train(tmp_path, *TINY, "noise=0.0", "trainer.workers=1") == 0
     printed = capsys.readouterr()
     assert "already finished" in printed.out and "top5" in printed.out and not printed.err
-
-    monkeypatch.setattr(provenance, "code_digest", lambda targets: "edited")
-    train(tmp_path, *TINY)
-    assert "rerun=true" in capsys.readouterr().err
     assert (folder / "checkpoint.pt").stat().st_mtime_ns == written
     train(tmp_path, *TINY, "rerun=true")
-    assert "rerun=true" not in capsys.readouterr().err
     assert_same_ending(only_run(tmp_path), only_run(tmp_path / ".replaced"))
 
 
@@ -247,13 +241,6 @@ def test_a_dry_run_lists_the_others_beside_a_damaged_run(tmp_path, at_step, caps
     assert train(tmp_path, "-m", *TINY, "seed=0,1", "dry_run=true") == 1
     printed = capsys.readouterr()
     assert "cannot start" in printed.out and "20 of 20 steps left" in printed.out and "is damaged" in printed.err
-
-
-def test_another_precision_says_which_the_result_has_and_how_to_get_both(tmp_path, capsys):
-    assert train(tmp_path, "-m", *TINY, "trainer.precision=fp32,bf16") == 0
-    assert "only fp32 is used" in capsys.readouterr().err
-    assert train(tmp_path, *TINY, "trainer.precision=bf16") == 0
-    assert "is in fp32, as precision does not make another run. Add tag=bf16" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("overflows", "status"), [({2}, "finished"), (set(range(2, 99)), "diverged")])

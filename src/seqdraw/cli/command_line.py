@@ -90,7 +90,7 @@ class CommandLine:
 
 def _offer_to_hydra(run: Path) -> None:
     """Makes a run's stored config the main one. It goes on where the run lies today, even if it began as a rerun."""
-    values = literal(stored_config(run) | {"out_dir": str(run.parent), "rerun": False})
+    values = literal(stored_config(run) | {"out_dir": str(run.parent), "rerun": False, "reuse": False})
     ConfigStore.instance().store(_REPLAYED, {"defaults": ["hydra_settings", "_self_"]} | values)
 
 

@@ -1,12 +1,10 @@
 """Says how runs ended."""
 
+import seqdraw
 from seqdraw.cli.console import format_metrics, log
-from seqdraw.config.schema import Config
 from seqdraw.runs.locating import Run
-from seqdraw.runs.provenance import run_digest
 from seqdraw.runs.records import Result
 
-STALE = "%s, wholly or partly, from other source code than this. Add rerun=true to set it aside and train afresh."
 # Of the validation metrics, and of the test ones, where a run gets one short line.
 _HEADLINE_METRICS = 2
 
@@ -35,20 +33,13 @@ def announce(run: Run, result: Result) -> None:
         log.info("  These are the scores and the weights of epoch %d, the best on validation.", result["epoch"])
     lacking = [name for name, entry in config.metrics.items() if entry and name not in result["metrics"]]
     if lacking and result["status"] == "finished":
-        log.info("  It ended without %s. scripts/evaluate.py scores it again.", ", ".join(lacking))
-    if is_stale(config, result):
-        log.warning(STALE, "This result comes")
-    note = other_precision(config, result)
-    if note:
-        log.warning("%s", note)
+        log.info("  It ended without %s. Add rerun=true to train it afresh with that.", ", ".join(lacking))
+    version = other_version(result)
+    if version:
+        log.info("  It was trained with seqdraw %s.", version)
 
 
-def is_stale(config: Config, result: Result) -> bool:
-    return {segment["source_digest"] for segment in result["provenance"]["stretches"]} != {run_digest(config)}
-
-
-def other_precision(config: Config, result: Result) -> str | None:
-    asked, used = config.trainer.precision, sorted({part["precision"] for part in result["provenance"]["stretches"]})
-    if asked == "auto" or used == [asked]:
-        return None
-    return f"This result is in {' and '.join(used)}, as precision does not make another run. Add tag={asked} for both."
+def other_version(result: Result) -> str | None:
+    """Returns the versions of seqdraw that trained the run, unless this one alone did."""
+    versions = dict.fromkeys(segment["versions"]["seqdraw"] for segment in result["provenance"]["stretches"])
+    return None if list(versions) == [seqdraw.__version__] else " and ".join(versions)

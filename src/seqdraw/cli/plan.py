@@ -2,11 +2,11 @@
 
 import json
 
-from seqdraw.cli.console import log
 from seqdraw.config.checks import check_values
 from seqdraw.config.composer import Composed, Composer
 from seqdraw.config.grids import compose_all
 from seqdraw.config.overrides import Axes
+from seqdraw.errors import UserError
 
 
 def composed_runs(composer: Composer, typed: Axes) -> list[Composed]:
@@ -27,6 +27,14 @@ def plan(composer: Composer, typed: Axes, devices: int | None = 1) -> list[Compo
     from seqdraw.runs.completion import complete
     from seqdraw.runs.name import NOT_DECISIVE, settings
 
+    for key, values in typed.items():
+        name = key.lstrip("+")
+        is_idle = name in NOT_DECISIVE or name.partition(".")[0] in NOT_DECISIVE
+        if is_idle and len(set(values)) > 1 and name not in ("data_dir", "out_dir", "protocol"):
+            raise UserError(
+                f"{name} does not make another run, so its values cannot be swept. "
+                "Run a command for each, with a tag= of its own."
+            )
     runs: dict[str, Composed] = {}
     for overrides, config in composed:
         config = complete(config)
@@ -35,8 +43,4 @@ def plan(composer: Composer, typed: Axes, devices: int | None = 1) -> list[Compo
         if key not in runs:
             check_parts(config, devices or distributed.place().world_size)
             runs[key] = Composed(overrides, config)
-    for key in typed.keys() & {*NOT_DECISIVE} - {"data_dir", "out_dir", "protocol"}:
-        if len(typed[key]) > 1:
-            fix = "For each value, give a command a tag= of its own."
-            log.warning("%s does not make another run, so only %s is used. %s", key, typed[key][0], fix)
     return list(runs.values())

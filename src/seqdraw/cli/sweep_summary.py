@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from seqdraw.cli.console import log
-from seqdraw.cli.outcomes import STALE, describe, headline, is_stale, label_of, other_precision
+from seqdraw.cli.outcomes import describe, headline, label_of, other_version
 from seqdraw.config.composer import Composed
 from seqdraw.engine.checks import count_steps
 from seqdraw.engine.work import count_work
@@ -46,12 +46,9 @@ def summarise(entries: list[Entry]) -> None:
         log.info("Each run's folder, in %s, ends in its `run`.", entries[0].planned.config.out_dir)
     report_errors(entries)
     report_warnings(entries)
-    ended = [(entry.planned.config, entry.result) for entry in entries if entry.result]
-    stale = sum(is_stale(*pair) for pair in ended)
-    if stale:
-        log.warning(STALE, f"{stale} of these results come")
-    for note, count in Counter(filter(None, (other_precision(*pair) for pair in ended))).items():
-        log.warning("%d of %d runs: %s", count, len(entries), note)
+    versions = Counter(other_version(entry.result) for entry in entries if entry.result)
+    for version in filter(None, versions):
+        log.info("%d of these runs were trained with seqdraw %s.", versions[version], version)
 
 
 def _row(entry: Entry, swept: list[str]) -> dict[str, str]:

@@ -88,6 +88,7 @@ class Config:
     seed: int = MISSING
     tag: str | None = MISSING
     rerun: bool = MISSING
+    reuse: bool = MISSING
     dry_run: bool = MISSING
     fetch: bool = MISSING
     protocol: str = MISSING

@@ -29,7 +29,11 @@ _UNREADABLE = (
     *(pickle.UnpicklingError, zipfile.BadZipFile, RuntimeError, EOFError),
     *(OSError, LookupError, TypeError, ValueError),
 )
-_REQUIRED = {"run.json": {"id", "settings", "provenance"}, "result.json": {"status", "metrics", "provenance"}}
+_REQUIRED = {
+    "run.json": {"id", "settings", "provenance"},
+    "result.json": {"status", "metrics", "provenance"},
+    "sources.json": {"seqdraw", "modules"},
+}
 
 
 class Damaged(UserError):

@@ -21,7 +21,8 @@ Settings = dict[str, Any]  # by dotted key
 
 # Paths, hardware, tracking, and facts that follow from other settings.
 NOT_DECISIVE = (
-    *("data_dir", "out_dir", "cache_dir", "rerun", "dry_run", "fetch", "protocol", "objective", "wandb", "metrics"),
+    *("data_dir", "out_dir", "cache_dir", "rerun", "reuse", "dry_run", "fetch"),
+    *("protocol", "objective", "wandb", "metrics"),
     *("trainer.device", "trainer.precision", "trainer.compile", "trainer.graph", "trainer.workers"),
     *("trainer.checkpoint_minutes", "trainer.plots", "runs_per_gpu", "schedule.name"),
     *("dataset.num_classes", "dataset.has_superclasses", "dataset.tasks", "dataset.skip_broken"),

@@ -14,6 +14,7 @@ from seqdraw.data import summary
 from seqdraw.data.phrases import some
 from seqdraw.errors import UserError
 from seqdraw.files import FORMAT, writing
+from seqdraw.runs import reuse
 from seqdraw.runs.description import class_names, describe_model
 from seqdraw.runs.folder import RunFolder
 from seqdraw.runs.locating import Run
@@ -39,9 +40,14 @@ def introduce(run: Run) -> None:
 
 def stored_result(run: Run) -> Result | None:
     """Returns the stored result of an ended run, or None if it must train."""
-    result = None if run.config.rerun else run.folder.final_result()
-    if result and not run.config.dry_run:
-        _follow_renamed_classes(run)
+    if run.config.rerun:
+        return None
+    reuse.refuse_edited_code(run.config, run.folder)
+    result = run.folder.final_result()
+    if result:
+        reuse.refuse_other_scores(run.config, run.folder, result)
+        if not run.config.dry_run:
+            _follow_renamed_classes(run)
     return result
 
 
@@ -125,7 +131,8 @@ class Recorder:
         if reads_own_images(config):
             places = Path(config.data_dir).expanduser(), Path(config.cache_dir).expanduser()
             folder.write_bytes(IMAGES_FILE, describe_images(self.run.data, self.run.splits, *places))
-        folder.write("run.json", record)  # After those two, so that a kill cannot leave it without them.
+        folder.write(reuse.SOURCES_FILE, reuse.describe_sources(config))
+        folder.write("run.json", record)  # After those, so that a kill cannot leave it without them.
         folder.write_lines("metrics.jsonl", history)
         if task.outputs:
             folder.write("model.json", describe_model(config, self.run.data, *task.outputs))

@@ -11,13 +11,15 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
+from typing import NamedTuple
 
 from seqdraw.files import is_installed
 from seqdraw.paths import PACKAGE
 
 _ENGINE = ("seqdraw.engine.train", "seqdraw.tasks.label_noise")
 _NOT_TRAINING = tuple(
-    f"seqdraw.{name}" for name in ("cli", "cluster", "config", "devicecheck", "inference", "papers", "report", "runs")
+    f"seqdraw.{name}"
+    for name in ("cli", "cluster", "config", "devicecheck", "inference", "migrate", "papers", "report", "runs")
 )
 # These record their versions instead.
 _LIBRARIES = {"torch", "torchvision", "timm", "numpy", "numba", *sys.stdlib_module_names}
@@ -25,22 +27,34 @@ _LIBRARIES = {"torch", "torchvision", "timm", "numpy", "numba", *sys.stdlib_modu
 
 @cache
 def package_sources() -> dict[Path, bytes]:
-    """As they were when this process first asked, which it does before an edit can part them from what it imports."""
+    """Returns our files as they were at the first call, which comes before an edit can change what is imported."""
     return {path: path.read_bytes() for path in PACKAGE.rglob("[!.]*.py")}
 
 
-def code_digest(targets: Iterable[str]) -> str:
+class Module(NamedTuple):
+    path: Path
+    digest: str
+
+
+def code_digest(targets: Iterable[str], with_engine: bool = True) -> str:
+    digests = {name: module.digest for name, module in modules_of(targets, with_engine).items()}
+    return hashlib.sha256(repr(sorted(digests.items())).encode()).hexdigest()[:12]
+
+
+def modules_of(targets: Iterable[str], with_engine: bool = True) -> dict[str, Module]:
+    """Returns the modules that these classes and functions use, by name."""
     named = {module for target in targets for module in _defining(*target.rsplit(".", 1))}
-    waiting, digests = [*_ENGINE, *named], {}
+    waiting, modules = [*named, *_ENGINE] if with_engine else [*named], {}
     while waiting:
         module = waiting.pop()
-        path = None if module in digests else _file_of(module)
+        path = None if module in modules else _file_of(module)
         if path is None or (module.startswith(_NOT_TRAINING) and module not in _ENGINE):
             continue
         if module in named or module.startswith("seqdraw.") or not is_installed(path):
-            digests[module], imports = _read(_source(path), _package_of(module, path))
+            digest, imports = _read(_source(path), _package_of(module, path))
+            modules[module] = Module(path, digest[:12])
             waiting += [found for base, name in imports for found in _defining(base, name)]
-    return hashlib.sha256(repr(sorted(digests.items())).encode()).hexdigest()[:12]
+    return modules
 
 
 def _defining(module: str, name: str = "") -> Iterator[str]:
