@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Generator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -14,21 +14,25 @@ import safetensors.torch
 import torch
 from torch import nn
 
+import seqdraw
+from seqdraw.config.instantiate import targets
 from seqdraw.config.schema import Config, flattened
 from seqdraw.data.disk.cache import cached_folder
 from seqdraw.data.disk.changes import checksum, content_keys
 from seqdraw.data.disk.feature_store import FeatureStore
 from seqdraw.data.images import Array, ImageData, ImageFiles, Split, fingerprint_of
 from seqdraw.data.loaders import Loader
-from seqdraw.files import atomic_write
+from seqdraw.files import atomic_write, read_text, write_text
 from seqdraw.migrate.caches import add_cached_features
 from seqdraw.runs.folder import BACKBONE_FILE
 from seqdraw.runs.name import identity
+from seqdraw.runs.source_code import code_digest
 from seqdraw.tasks.loading import make_loader
 from seqdraw.tasks.networks import seeded_network
 from seqdraw.tasks.runtime import Runtime
 
 _BATCH = 64
+_OUR_NETWORKS = ("seqdraw.models.timm_model", "seqdraw.models.small_cnn")
 Rows = Generator[Array, None, None]
 
 
@@ -102,7 +106,24 @@ def _key(config: Config, *others: object) -> str:
     """Returns a digest of the frozen network, whose weights count by their tag or their file's content."""
     named, given = identity(config, ""), flattened({"model": config.model})
     network = {key: named[key] for key in given if key in named and not key.startswith("model.head_")}
-    return hashlib.sha256(json.dumps([network, *others], sort_keys=True).encode()).hexdigest()[:16]
+    return hashlib.sha256(json.dumps([network | _code(config), *others], sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _code(config: Config) -> dict[str, str]:
+    """Returns a digest of the network's code. Our two networks need none until they are edited within one version.
+
+    So an upgrade of seqdraw keeps their features.
+    """
+    digest, target = code_digest(targets(config.model), with_engine=False), config.model["_target_"]
+    if target not in _OUR_NETWORKS:
+        return {"code": digest}
+    first_seen = _folder(config) / f"code-{target}-{seqdraw.__version__}"
+    if first_seen.exists():
+        return {} if read_text(first_seen) == digest else {"code": digest}
+    with suppress(OSError):  # A cache that cannot be written to still serves what it has.
+        first_seen.parent.mkdir(parents=True, exist_ok=True)
+        write_text(first_seen, digest, "cache_dir")
+    return {}
 
 
 def _embed(network: nn.Module, loader: Loader) -> Rows:
