@@ -77,3 +77,17 @@ def test_a_model_of_another_library_on_the_hub_leads_to_timms(tmp_path, monkeypa
     monkeypatch.setattr("timm.models._hub.download_from_hf", lambda *given, **keys: tmp_path / "config.json")
     with pytest.raises(ValueError, match=r"not a timm model\. Set model\.name to vit_small_patch14_dinov2\.lvd142m"):
         timm_model("hf-hub:facebook/dinov2-small", 2, 224)
+
+
+@pytest.mark.parametrize(("argument", "layer"), [({"reg_tokens": 4}, "reg_token"), ({"pre_norm": True}, "norm_pre")])
+def test_a_layer_that_acts_inside_the_network_is_not_left_out(tmp_path, argument, layer):
+    network = timm.create_model("test_vit", no_embed_class=True, **argument)
+    state = network.state_dict() | {"mask_token": torch.ones(1)}
+    if "pre_norm" in argument:
+        state["patch_embed.proj.bias"] = torch.zeros(network.embed_dim)  # timm drops it before a norm.
+    save_file(state, file := tmp_path / "vit.safetensors")
+    with pytest.raises(ValueError, match=f"has {layer}.*acts inside"):
+        timm_model("test_vit", 1000, 160, str(file), no_embed_class=True)
+    if "reg_tokens" in argument:
+        loaded = timm_model("test_vit", 1000, 160, str(file), no_embed_class=True, **argument)
+        torch.testing.assert_close(loaded.state_dict(), network.state_dict())

@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 _ENTRIES = ("model", "state_dict", "model_state_dict", "model_state", "net", "state_dict_ema", "model_ema")
 # What a distributed wrapper, our embedder and a Lightning module put before each name.
 _WRAPPER = re.compile(r"(module|backbone|model|net)\.")
+# Tensors that pretraining keeps at the top of a network, and that its features never pass through.
+_ONLY_FOR_PRETRAINING = re.compile(r"mask_token|decoder_\w+|logit_(scale|bias)|queue(_ptr)?|center|prototypes")
 
 
 class _Unread:
@@ -50,13 +52,25 @@ def load_weights(model: nn.Module, file: str, head: str | tuple[str, ...]) -> No
     deeper = [name for name in extra if _layer(name) in layers]
     if wrong := [name for name in [*unfit, *deeper] if not name.startswith(heads)]:
         raise UserError(f"{path} does not fit this model at {wrong[0]}. Choose the model and model.stem it came from.")
-    if extra:
-        log.warning(
-            "%s has layers that this model lacks. Left out: %s.", path, ", ".join(sorted(set(map(_layer, extra))))
+    inside = [name for name in extra if _acts_inside(name, model)]
+    if inside:
+        raise UserError(
+            f"{path} has {inside[0]}, which acts inside its network, and this model lacks it. Choose the model that "
+            "it came from, or give timm the argument that adds it, as in +model.reg_tokens=4."
         )
+    if extra:
+        beside = ", ".join(sorted(set(map(_layer, extra))))
+        log.info("%s has layers beside the network. Left out: %s.", path, beside)
     if unfit:
         log.info("%s has no head of this size, so the head starts afresh.", path)
     model.load_state_dict({name: state[name] for name in own if name in state and name not in unfit}, strict=False)
+
+
+def _acts_inside(name: str, model: nn.Module) -> bool:
+    """A tensor with no layer of its own, such as a token, does. So does a layer that the model has switched off."""
+    if "." not in name:
+        return not _ONLY_FOR_PRETRAINING.fullmatch(name)
+    return hasattr(model, _layer(name))
 
 
 def _read_tensors(path: Path) -> Mapping[str, Tensor]:
