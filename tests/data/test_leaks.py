@@ -65,20 +65,39 @@ def test_a_patients_images_stay_on_one_side(tmp_path, task):
     assert len(sides) == 3 and all(sides) and sum(map(len, sides)) == 40
 
 
-def test_leaks_across_a_given_split_and_copies_with_two_labels_are_counted(tmp_path):
-    table(tmp_path, "path,label,split", marked(["train", "test"]))
-    for source, target in (("train_a0", "test_a0"), ("train_a1", "test_a1"), ("train_b0", "train_c0")):
+@pytest.mark.parametrize("task", [CLASSIFY, RETRIEVE], ids=["classification", "retrieval"])
+def test_copies_across_a_given_split_keep_only_their_last_role_and_are_counted(tmp_path, task):
+    table(tmp_path, "path,label,split", marked(["train", "val", "test"]))
+    copies = {
+        "test_a0": "train_a0",
+        "test_a1": "train_a1",
+        "val_b0": "train_b0",
+        "test_c0": "val_c0",
+        "train_d0": "train_c0",
+    }
+    for target, source in copies.items():
         shutil.copy(tmp_path / f"{source}.png", tmp_path / f"{target}.png")
-    across, disputed = summary.leaks(*split(tmp_path, "table", *CLASSIFY))
-    assert "2 test images" in across and "test_a1.png" in across
+    data, splits = split(tmp_path, "table", *task)
+    kept = {name for part in splits.parts.values() for name in names(data, part)}
+    assert {row[0] for row in marked(["train", "val", "test"])} - kept == {
+        *("train_a0.png", "train_a1.png", "train_b0.png", "val_c0.png")
+    }
+    assert "Left out 2 training images with a copy among the test images" in summary.describe(data, splits)
+    (disputed,) = summary.oddities(data, splits)
     assert disputed.startswith("2 images have a copy with another label") and "train_c0.png" in disputed
 
 
-def test_a_groups_leak_across_a_given_split_is_counted(tmp_path):
+def test_a_group_across_a_given_split_does_not_train(tmp_path):
     rows = [(*row, "ann" if row[0] in ("train_a0.png", "test_b1.png") else row[0]) for row in marked(["train", "test"])]
     table(tmp_path, "path,label,split,patient", rows)
-    (line,) = summary.leaks(*split(tmp_path, "table", *CLASSIFY, "dataset.group_column=patient"))
-    assert "1 test image" in line and "its group" in line and "test_b1.png" in line
+    data, splits = split(tmp_path, "table", *CLASSIFY, "dataset.group_column=patient")
+    assert (len(splits.train), len(splits.test)) == (15, 16) and "train_a0.png" not in names(data, splits.train)
+
+
+def test_a_test_set_that_copies_all_the_training_images_is_refused(tmp_path):
+    shutil.copytree(class_tree(tmp_path / "train", "ab"), tmp_path / "test")
+    with pytest.raises(UserError, match="Every training image has a copy among the test images"):
+        split(tmp_path, "folder", *CLASSIFY)
 
 
 def test_retrieval_keeps_a_given_split_unless_asked_for_unseen_classes(tmp_path):
@@ -114,8 +133,10 @@ def test_queries_are_searched_in_the_gallery_and_do_not_find_each_other(tmp_path
     """A class's queries are one picture, which in the gallery has another class."""
     root = table(tmp_path / "data", "path,label,split", [*marked(["train"]), *marked(["query", "gallery"], "wxyz", 2)])
     for place, name in enumerate("wxyz"):
-        for file in (f"query_{name}0", f"query_{name}1", f"gallery_{'wxyz'[place - 1]}0"):
+        for number, file in enumerate([f"query_{name}0", f"query_{name}1", f"gallery_{'wxyz'[place - 1]}0"]):
             write_image(root / f"{file}.png", [99, place], (8, 8))
+            with (root / f"{file}.png").open("ab") as picture:
+                picture.write(bytes(number))  # Other bytes, so that it is no copy.
     assert train(tmp_path / "runs", "dataset=table", f"data_dir={root}", *SMALL, *RETRIEVE) == 0
     result = result_of(only_run(tmp_path / "runs"))
     assert (result["metrics"]["recall@1"], result["metrics"]["recall@8"]) == (0, 100)
@@ -181,15 +202,22 @@ def test_the_papers_data_sets_keep_their_halves():
     assert np.intersect1d(splits.train.labels, splits.test.labels).size == 0
 
 
-@pytest.mark.parametrize(("keys", "expected"), [(RETRIEVE, 1), (CLASSIFY, 0)])
-def test_copies_inside_the_test_images_are_a_warning_for_a_search_alone(tmp_path, keys, expected):
+@pytest.mark.parametrize(("keys", "expected"), [(RETRIEVE, 8), (CLASSIFY, 10)])
+def test_copies_inside_the_test_images_count_once_in_a_search(tmp_path, keys, expected):
     root = class_tree(tmp_path / "train", "abcd").parent
     for number in range(8):
         write_image(root / "test" / "abcd"[number % 4] / f"{number}.jpg", 5000 + number)
     for name in ("a/0.jpg", "b/1.jpg"):
         shutil.copy(root / "test" / name, (root / "test" / name).with_name("twin.jpg"))
-    lines = list(summary.leaks(*split(root, "folder", *keys)))
-    assert len(lines) == expected and all(line.startswith("4 queries have a copy among the test") for line in lines)
+    assert len(split(root, "folder", *keys)[1].test) == expected
+
+
+def test_a_querys_copy_in_the_gallery_serves_only_the_other_queries(tmp_path):
+    table(tmp_path, "path,label,split", [*marked(["train"]), *marked(["query", "gallery"], "yz", 2)])
+    shutil.copy(tmp_path / "query_y0.png", tmp_path / "gallery_y0.png")
+    data, splits = split(tmp_path, "table", *RETRIEVE)
+    queries, gallery = (set(np.array(names(data, splits.test))[marks]) for marks in splits.galleries["test"])
+    assert (len(queries), len(gallery), queries & gallery) == (4, 4, {"query_y0.png"})
 
 
 def test_queries_with_no_classmate_are_counted(tmp_path):

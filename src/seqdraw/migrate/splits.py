@@ -11,7 +11,8 @@ from seqdraw.errors import UserError
 from seqdraw.migrate.readings import as_version_0_1, as_version_0_2
 from seqdraw.migrate.records import Record, is_from_version_0_1
 from seqdraw.runs.name import name_of_data
-from seqdraw.runs.reading import split_data
+from seqdraw.tasks.label_noise import with_noise
+from seqdraw.tasks.task import make_task
 
 
 def rebuilt_split(config: Config, record: Record) -> tuple[ImageData, Splits] | None:
@@ -25,7 +26,7 @@ def rebuilt_split(config: Config, record: Record) -> tuple[ImageData, Splits] | 
         if recorded.get("checksum") not in (None, checksum(data, Path(config.cache_dir).expanduser())):
             continue
         with suppress(UserError):
-            splits = split_data(config, data)
+            splits = with_noise(config, data, make_task(config).split(data))  # Copies stayed where they were.
             if _is_the_recorded_split(data, splits, record):
                 return data, splits
     return None

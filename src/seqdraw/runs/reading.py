@@ -9,6 +9,7 @@ from seqdraw.config.schema import Config
 from seqdraw.data.decode import refuse_missing, without_broken
 from seqdraw.data.disk.purpose import reading_for
 from seqdraw.data.images import ImageData
+from seqdraw.data.leaks import without_leaks
 from seqdraw.data.splits import Splits
 from seqdraw.errors import UserError
 from seqdraw.tasks.label_noise import with_noise
@@ -36,7 +37,7 @@ def read_data(config: Config) -> ImageData:
 
 def split_data(config: Config, data: ImageData) -> Splits:
     """Returns the numbers of the images in each role, with their labels after any noise."""
-    splits = make_task(config).split(data)
+    splits = without_leaks(data, make_task(config).split(data))
     if splits.validation is None:
         refuse_what_needs_validation(config)
     return with_noise(config, data, splits)

@@ -32,7 +32,7 @@ _SECONDS_BETWEEN_CURVES = 120
 
 def introduce(run: Run) -> None:
     log.info("%s", summary.describe(run.data, run.splits))
-    for line in (*summary.leaks(run.data, run.splits), *run.warnings):
+    for line in (*summary.oddities(run.data, run.splits), *run.warnings):
         log.warning("%s", line)
     if run.data.skipped:
         log.warning("Skipping %d broken or missing images.", run.data.skipped)
