@@ -10,11 +10,12 @@ from seqdraw.cli.console import command, format_metrics, log
 from seqdraw.engine import hardware
 from seqdraw.engine.totals import finite
 from seqdraw.engine.train import build_task
+from seqdraw.errors import UserError
 from seqdraw.files import DiskError, check_writable, write_json
 from seqdraw.inference.export import export
 from seqdraw.inference.stored import StoredRun
 from seqdraw.runs.description import class_names
-from seqdraw.runs.reading import read_data, split_data
+from seqdraw.runs.reading import read_data
 from seqdraw.tasks.runtime import PRECISIONS
 
 
@@ -63,20 +64,21 @@ def _score(run: StoredRun, arguments: argparse.Namespace) -> None:
     config = run.config("dataset", "model", "loss", "sampler", "task", "augment", "noise", "metrics")
     config = replace(config, trainer=replace(config.trainer, device=arguments.device, precision=arguments.precision))
     found = run.split()
-    is_same = found is not None
-    data = found[0] if found else read_data(config)
-    splits = found[1] if found else split_data(config, data)
-    if not is_same:
-        log.warning("This is not the data that the run used, so scores and class names may differ.")
+    if found is None:
+        read_data(config)  # Its own error says more, if the data is not there at all.
+        raise UserError(
+            f"The images in {config.data_dir} are not those that the run used: one is changed or gone, or the run "
+            "did not record them and one was added. Give --data-dir a copy as it was, or label new images with "
+            "scripts/predict.py."
+        )
+    data, splits = found
     runtime = hardware.choose_runtime(config)
     hardware.prepare(runtime)
     with closing(build_task(config, data, splits, runtime)) as task:
-        task.parts["model"].load_state_dict(run.weights)
         for name, part in task.parts.items():
-            if is_same or name != "loss":  # A loss may hold something for each image that it trained on.
-                part.load_state_dict(run.checkpoint[name])
+            part.load_state_dict(run.checkpoint[name])
         metrics = finite(task.evaluate())
-        if is_same and task.outputs:
+        if task.outputs:
             _add_missing_files(run, task.files(class_names(data, task.outputs[0])))
     label = " (synthetic data)" if run.result["synthetic"] else ""
     recorded = format_metrics(run.result["metrics"])

@@ -19,17 +19,16 @@ IMAGES_FILE = "images.json"
 def describe_images(data: ImageData, splits: Splits, data_dir: Path, cache_dir: Path) -> bytes:
     """Paths start at `data_dir` where they can, so that it may move. A role lists images by their place in `paths`."""
     everything = reduce(Split.join, data.parts)
-    files = [part.images for part in data.parts if isinstance(part.images, ImageFiles)]
-    contents = [] if too_many_to_read(files) else np.concatenate([content_keys(part, cache_dir) for part in files])
+    files = _files(data)
     start = f"{data_dir.absolute()}/"
     record = {
         "format": FORMAT,
         "class_names": data.class_names,
         "upright": files[0].upright,
         "sizes_as_read": [len(part) for part in data.parts],
-        "paths": [path.removeprefix(start) for part in files for path in _absolute(part).locations()],
+        "paths": [path.removeprefix(start) for path in _absolute_paths(files)],
         "classes": everything.labels.tolist(),
-        "contents": [f"{key:016x}" for key in contents],
+        "contents": _contents(files, cache_dir),
         "training_classes": splits.classes,
         "shares_classes": splits.shares_classes,
         "roles": {name: _describe_role(splits, name) for name in splits.parts},
@@ -37,8 +36,24 @@ def describe_images(data: ImageData, splits: Splits, data_dir: Path, cache_dir: 
     return json.dumps(record).encode()
 
 
-def _absolute(files: ImageFiles) -> ImageFiles:
-    return replace(files, root=files.root.absolute())
+def _files(data: ImageData) -> list[ImageFiles]:
+    return [part.images for part in data.parts if isinstance(part.images, ImageFiles)]
+
+
+def _absolute_paths(files: list[ImageFiles]) -> list[str]:
+    return [path for part in files for path in replace(part, root=part.root.absolute()).locations()]
+
+
+def _contents(files: list[ImageFiles], cache_dir: Path) -> list[str]:
+    return [] if too_many_to_read(files) else [f"{key:016x}" for part in files for key in content_keys(part, cache_dir)]
+
+
+def with_paths_in(data: ImageData, record: dict[str, Any], cache_dir: Path) -> dict[str, Any]:
+    """Returns the record with each image at the path where `data` has its bytes."""
+    files = _files(data)
+    by_content = dict(zip(_contents(files, cache_dir), _absolute_paths(files), strict=False))
+    found = [by_content.get(content, path) for content, path in zip(record["contents"], record["paths"], strict=False)]
+    return record | {"paths": found or record["paths"]}
 
 
 def _describe_role(splits: Splits, name: str) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from seqdraw.errors import UserError
 from seqdraw.migrate.splits import rebuilt_split
 from seqdraw.runs.folder import RunFolder
 from seqdraw.runs.reading import read_data, split_data
-from seqdraw.runs.recorded_images import IMAGES_FILE, restore_images
+from seqdraw.runs.recorded_images import IMAGES_FILE, restore_images, with_paths_in
 
 
 def stored_split(folder: RunFolder, config: Config) -> tuple[ImageData, Splits] | None:
@@ -20,21 +20,24 @@ def stored_split(folder: RunFolder, config: Config) -> tuple[ImageData, Splits] 
     if record is None:
         return None
     recorded = record["provenance"]["data"]
+    data_dir, cache_dir = Path(config.data_dir).expanduser(), Path(config.cache_dir).expanduser()
 
     def is_unchanged(data: ImageData) -> bool:
         if data.fingerprint != recorded["fingerprint"]:
             return False
-        return recorded.get("checksum") in (None, checksum(data, Path(config.cache_dir).expanduser()))
+        return recorded.get("checksum") in (None, checksum(data, cache_dir))
 
     images = folder.read(IMAGES_FILE)
     if images is not None:
-        data, splits = restore_images(images, Path(config.data_dir).expanduser())
+        data, splits = restore_images(images, data_dir)
         if is_unchanged(data):
             return data, splits
-    # The same images may have other paths by now, and those of a built-in data set are not listed.
     with suppress(UserError):
         data = read_data(config)
-        splits = split_data(config, data)
+        if images is not None:  # They may have other paths by now, as after a class was renamed.
+            data, splits = restore_images(with_paths_in(data, images, cache_dir), data_dir)
+        else:
+            splits = split_data(config, data)
         if is_unchanged(data) and splits.digest() == recorded.get("split"):
             return data, splits
     return rebuilt_split(config, record)
