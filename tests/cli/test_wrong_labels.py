@@ -14,6 +14,7 @@ from PIL import Image
 from seqdraw import api
 from seqdraw.cli import check_labels, evaluate, predict
 from seqdraw.inference.suspects import find_suspects
+from seqdraw.metrics.conformal import conformal_threshold
 from seqdraw.models import small_cnn
 from tests.cli.test_after_training import run
 from tests.cli.test_predict import paint, rows_of
@@ -111,7 +112,6 @@ def test_long_lists_are_explained_and_the_correction_shortens_them(folder, probe
 
     size, said = lists()
     assert size > 4 and "look wrong at random" in said and "--label-noise auto" in said
-    assert f"{100 / 404:.3g}% of the images are in classes too small" in said
     for share in ("auto", 0.16):
         shorter, said = lists("--label-noise", share)
         assert shorter < size / 2 and "an estimate and no promise" in said and "far less" not in said
@@ -133,10 +133,22 @@ def test_a_share_that_is_none_is_refused(folder, probe, capsys, words, message):
 def test_an_older_run_gains_the_correction_and_exports_it_when_it_is_scored(probe, tmp_path):
     older = shutil.copytree(probe, tmp_path / "older")
     (older / "validation_lists.npz").unlink()
-    assert api.load(older).threshold(0.95) == api.load(probe).threshold(0.95)
+    scores = torch.from_numpy(np.load(older / "validation_scores.npy"))
+    assert api.load(older).threshold(0.95) == conformal_threshold(scores, 0.95)
     with pytest.raises(ValueError, match=r"evaluate\.py"):
         api.load(older).threshold(0.95, "auto")
     assert run(evaluate, older, "--precision=fp32", "--export", "model.safetensors") == 0
+    assert api.load(older).threshold(0.95) == pytest.approx(api.load(probe).threshold(0.95))
     assert api.load(older).threshold(0.95, "auto") == pytest.approx(api.load(probe).threshold(0.95, "auto"))
     with safetensors.safe_open("model.safetensors", "pt") as file:
         assert json.loads(file.metadata()["short_lists"])["label_noise"] == api.load(probe).noise_share("auto")
+
+
+def test_the_lists_allow_for_classes_that_have_no_validation_image(probe, tmp_path):
+    assert np.load(probe / "validation_lists.npz")["unvalidated"] == pytest.approx(1 / 404)
+    copy = shutil.copytree(probe, tmp_path / "copy")
+    np.savez(copy / "validation_lists.npz", **(dict(np.load(probe / "validation_lists.npz")) | {"unvalidated": 0.2}))
+    model, scores = api.load(copy), np.load(probe / "validation_scores.npy")
+    assert 0.6 <= 0.8 * (scores >= model.threshold(0.6)).mean() < 0.61
+    with pytest.raises(ValueError, match=r"20.0% of the images are in classes too small.*under 0.800"):
+        model.short_lists(torch.zeros(1, 3, 8, 8), 0.95)

@@ -15,7 +15,7 @@ _CHECK = "scripts/check_labels.py lists the suspects"
 
 
 def warn_of_a_weak_promise(run: StoredRun, model: TrainedModel, share: float) -> None:
-    config, unvalidated = run.config(), run.unvalidated_share()
+    config = run.config()
     if share and share > (most := model.validation().largest_share()):
         log.warning(
             "At most %s of the validation labels look random, so these lists may cover far less than was asked. "
@@ -31,12 +31,6 @@ def warn_of_a_weak_promise(run: StoredRun, model: TrainedModel, share: float) ->
         log.warning("This run's validation labels are noisy, so the promise is about noisy labels.")
     if config.trainer.patience:
         log.warning("This run was stopped on the images that size the lists, so they may cover a little less.")
-    if unvalidated:
-        log.warning(
-            "%s of the images are in classes too small to give a validation image, so the lists may cover up to that "
-            "much less. Add images of those classes.",
-            percent(unvalidated),
-        )
 
 
 def report_sizes(sizes: Counter[int], model: TrainedModel, coverage: float, share: float) -> None:

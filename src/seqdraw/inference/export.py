@@ -44,7 +44,7 @@ def _short_lists(run: StoredRun) -> dict[str, str]:
     except UserError:
         share = None
     lists = {"probabilities": np.exp(validation.scores).tolist(), "mean_sizes": validation.mean_sizes.tolist()}
-    return {"short_lists": json.dumps(lists | {"label_noise": share})}
+    return {"short_lists": json.dumps(lists | {"label_noise": share, "unvalidated": run.unvalidated_share()})}
 
 
 def _as_safetensors(run: StoredRun, metadata: dict[str, str]) -> bytes:

@@ -122,10 +122,11 @@ class StoredRun:
             network = prepare_network(config, outputs)()
             network.load_state_dict(own if is_embedder else self.weights)
         network = Embedder(network, False) if is_embedder else network
-        return TrainedModel(network, self.description, self._label_scores(), self.validation()).eval()
+        for_lists = self._label_scores(), self.validation(), self.unvalidated_share()
+        return TrainedModel(network, self.description, *for_lists).eval()
 
     def unvalidated_share(self) -> float:
-        """Of the images whose class has no validation image. 0 if the run did not store it."""
+        """Returns the share of the images whose class has no validation image, or 0 if the run did not store it."""
         stored = read_arrays(self.folder.path / VALIDATION_LISTS, ["unvalidated"])
         return float(stored["unvalidated"]) if stored else 0.0
 

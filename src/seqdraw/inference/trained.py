@@ -24,14 +24,19 @@ class TrainedModel(nn.Module):
         description: dict[str, Any],
         label_scores: Tensor | str = "",
         validation: Validation | str = "",
+        unvalidated: float = 0.0,
     ) -> None:
-        """The last two describe the run's validation images. Text in their place says why they are missing."""
+        """`label_scores` and `validation` describe the run's validation images, or say why they are missing.
+
+        `unvalidated` is the share of the images whose class has no validation image.
+        """
         super().__init__()
         self.network = network
         self.classes: list[str] | None = description["classes"]
         self.temperature: float | None = description["temperature"]
         self.preprocess = Preprocessing(**description["preprocessing"])
         self._label_scores, self._validation = label_scores, validation
+        self._unvalidated = unvalidated
 
     def forward(self, images: Tensor) -> Tensor:
         return self.network(images)
@@ -57,10 +62,10 @@ class TrainedModel(nn.Module):
         needed = conformal.images_needed(coverage)
         if isinstance(self._label_scores, str):
             raise UserError(f"A coverage of {coverage} needs {needed:,} validation images. {self._label_scores}")
-        share = self.noise_share(label_noise)
-        if share:
-            return self.validation().threshold(coverage, share)
-        return conformal.conformal_threshold(self._label_scores, coverage)
+        share, coverage = self.noise_share(label_noise), conformal.among_validated(coverage, self._unvalidated)
+        if not share:
+            return conformal.conformal_threshold(self._label_scores, coverage)
+        return self.validation().threshold(coverage, share)
 
     def noise_share(self, label_noise: float | str) -> float:
         if label_noise == "auto":

@@ -15,6 +15,16 @@ def images_needed(coverage: float) -> int:
     return math.ceil(1 / _miss_rate(coverage)) - 1
 
 
+def among_validated(coverage: float, unvalidated: float) -> float:
+    """Returns the coverage that the validated classes need, if every image of the other classes is missed."""
+    if coverage >= 1 - unvalidated:
+        raise UserError(
+            f"{unvalidated:.1%} of the images are in classes too small to give a validation image, so no list can "
+            f"promise a coverage of {coverage}. Ask for under {1 - unvalidated:.3f}, or add images of those classes."
+        )
+    return coverage / (1 - unvalidated)
+
+
 def conformal_threshold(label_scores: Tensor, coverage: float) -> float:
     """From the score that each validation image's label was given, where higher means likelier.
 
@@ -23,7 +33,7 @@ def conformal_threshold(label_scores: Tensor, coverage: float) -> float:
     needed = images_needed(coverage)
     if len(label_scores) < needed:
         raise UserError(
-            f"A coverage of {coverage} needs {needed:,} validation images, and there are {len(label_scores):,}. "
+            f"A coverage of {coverage:.4g} needs {needed:,} validation images, and there are {len(label_scores):,}. "
             "Ask for less, or train with a larger dataset.val_fraction."
         )
     rank = math.floor((len(label_scores) + 1) * _miss_rate(coverage))
