@@ -77,9 +77,11 @@ def lists(arguments: list[str]) -> Scores:
     labels, given = splits.test.labels, splits.validation.labels
     weights = (true_counts(splits) / np.bincount(labels))[labels]
     wrong = float((given != splits.true_labels.get("validation", given)).mean())
-    shares = {"plain": 0.0, "the share of wrong labels": min(wrong, 0.5)}
-    with suppress(UserError):
-        shares["auto"] = model.noise_share("auto")
+    shares = {"plain": 0.0}
+    asked: dict[str, float | str] = {"the share of wrong labels": min(wrong, 0.5), "auto": "auto"}
+    for name, label_noise in asked.items():
+        with suppress(UserError):  # A refusal shows in the count.
+            shares[name] = model.noise_share(label_noise)
     for name, share in shares.items():
         found = model.short_lists(torch.from_numpy(np.asarray(splits.test.images)), COVERAGE, share)
         covered = [100 * (model.classes[label] in own) for label, own in zip(labels, found, strict=True)]

@@ -114,14 +114,14 @@ def test_long_lists_are_explained_and_the_correction_shortens_them(folder, probe
     assert size > 4 and "look wrong at random" in said and "--label-noise auto" in said
     for share in ("auto", 0.16):
         shorter, said = lists("--label-noise", share)
-        assert shorter < size / 2 and "an estimate and no promise" in said and "far less" not in said
-    assert "may cover far less" in lists("--label-noise", 0.4)[1]
+        assert shorter < size / 2 and "an estimate and no promise" in said
 
 
 @pytest.mark.parametrize(
     ("words", "message"),
     [
         ("--label-noise auto", "Add --coverage"),
+        ("--coverage 0.9 --label-noise 0.4", "would cover far less"),
         ("--coverage 0.9 --label-noise 15", "up to 0.5"),
         ("--coverage 0.9 --label-noise 15%", "up to 0.5"),
     ],

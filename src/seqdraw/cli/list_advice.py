@@ -14,14 +14,8 @@ _LONG_SHARE, _LONG_SIZE = 0.25, 10
 _CHECK = "scripts/check_labels.py lists the suspects"
 
 
-def warn_of_a_weak_promise(run: StoredRun, model: TrainedModel, share: float) -> None:
+def warn_of_a_weak_promise(run: StoredRun, share: float) -> None:
     config = run.config()
-    if share and share > (most := model.validation().largest_share()):
-        log.warning(
-            "At most %s of the validation labels look random, so these lists may cover far less than was asked. "
-            "Near misses do not count: lower --label-noise, or use auto.",
-            percent(most),
-        )
     if share:
         log.warning(
             "The lists are corrected for %s of random labels, so their coverage is an estimate and no promise.",

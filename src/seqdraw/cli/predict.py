@@ -77,7 +77,7 @@ def _predict(arguments: argparse.Namespace) -> list[str]:
         model.threshold(arguments.coverage)
         share = model.noise_share(arguments.label_noise)
         model.threshold(arguments.coverage, share)
-        list_advice.warn_of_a_weak_promise(run, model, share)
+        list_advice.warn_of_a_weak_promise(run, share)
     target = _target(arguments, model)
     files, notes = find_images(arguments.images)
     for note in notes:

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from seqdraw.data.phrases import percent
 from seqdraw.data.preprocessing import Preprocessing
 from seqdraw.errors import UserError, check_number
 from seqdraw.inference.gallery import Match, gallery_blocks, nearest_images
@@ -71,6 +72,12 @@ class TrainedModel(nn.Module):
         if label_noise == "auto":
             return self.validation().estimated_share()
         check_number("label_noise", label_noise, 0, MOST_NOISE)
+        most = self.validation().largest_share() if label_noise else 0
+        if float(label_noise) > most:
+            raise UserError(
+                f"At most {percent(most)} of the validation labels look random, so a share of {label_noise} would "
+                "cover far less than was asked. Near misses do not count: give a lower share, or auto."
+            )
         return float(label_noise)
 
     def validation(self) -> Validation:
