@@ -43,6 +43,7 @@ model:
   head_depth: 1 # how many hidden layers
   head_components: 0 # the head sees only this many principal axes of the features; 0 is all of them
   head_unit_length: false # centre the features and scale each image's to length 1, in place of standardising them
+  head_calibrated: false # scale the logits so that confidence matches accuracy, fitted out of fold
 
 dataset:
   has_superclasses: false

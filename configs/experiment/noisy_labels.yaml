@@ -34,6 +34,7 @@ laptop:
       model.head_width: 0
       model.head_depth: 1
       model.head_components: 0
+      model.head_calibrated: false # It changes no accuracy.
       augment: none
       trainer.epochs: 100
 

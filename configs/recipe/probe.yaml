@@ -10,6 +10,7 @@ defaults:
 model:
   frozen: true
   head_unit_length: true
+  head_calibrated: true # the penalty alone leaves the probabilities far too modest
 loss:
   weight: balanced
 dataset:

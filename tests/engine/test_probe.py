@@ -28,7 +28,7 @@ def probe(tmp_path):
 def test_it_ends_at_scikit_learns_regression_on_long_tailed_classes(tmp_path, probe, sizes):
     for number, label in enumerate(np.arange(len(sizes)).repeat(sizes)):
         write_image(tmp_path / "photos" / str(label) / f"{number}.jpg", number, (8, 8))
-    command = [*probe, "dataset=folder", f"data_dir={tmp_path / 'photos'}"]
+    command = [*probe, "dataset=folder", f"data_dir={tmp_path / 'photos'}", "model.head_calibrated=false"]
     assert train(tmp_path / "runs", *command) == 0
     own = task_of(*planned(*command)).splits.train
     # With two classes scikit-learn has one row of weights, the difference of our two, whose penalty is twice theirs.
@@ -37,6 +37,18 @@ def test_it_ends_at_scikit_learns_regression_on_long_tailed_classes(tmp_path, pr
     expected = peer.fit(features, own.labels).predict_proba(features)
     found = api.load(only_run(tmp_path / "runs")).network.head(torch.from_numpy(own.images)).softmax(1).detach()
     assert np.abs(found.numpy() - expected).mean() < 0.01 < np.abs(expected - 1 / len(sizes)).mean() / 3
+
+
+def test_its_probabilities_match_its_accuracy_on_new_images_and_rank_the_classes_as_before(tmp_path, probe):
+    command = [*probe, "dataset=demo", "dataset.max_classes=40", "dataset.fraction=0.3", "trainer.epochs=40"]
+    gaps, results = [], []
+    for calibrated in ("false", "true"):
+        results.append(api.train(f"out_dir={tmp_path / 'runs'}", *command, f"model.head_calibrated={calibrated}"))
+        features = torch.from_numpy(task_of(*planned(*command)).splits.test.images)
+        confidence = api.load(results[-1]["folder"]).network.head(features).softmax(1).amax(1).mean().item()
+        gaps.append(abs(100 * confidence - results[-1]["metrics"]["top1"]))
+    assert gaps[1] < 7 and gaps[0] > 15
+    assert results[0]["metrics"]["top1"] == results[1]["metrics"]["top1"]
 
 
 def test_it_needs_no_other_key():

@@ -22,6 +22,8 @@ CHANGELOG = (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
 REPLACED = dict(re.findall(r"^\| `([^`]+)` \| `([^`]+)` \|$", CHANGELOG, re.MULTILINE))
 REMOVED_EXPERIMENTS = ("wswr_tuning", "wswr_contest", "wswr_mixing", "asr_tuning", "own_images")
 REMOVED = [*REPLACED, *(f"experiment={name} seed=0" for name in REMOVED_EXPERIMENTS)]
+# The changelog's overrides that undo a correction, by a word of the commands that it concerns.
+CORRECTED = {"recipe=probe": "model.head_calibrated=false"}
 KEPT = [command for command in RECORDED["commands"] if command not in REMOVED]
 
 
@@ -47,7 +49,9 @@ def assert_resolves_to(command, recorded, apart_from=()):
         kept = [{key: value for key, value in run.items() if key not in apart_from} for run in runs]
         return sorted(kept, key=lambda run: json.dumps(run, sort_keys=True))
 
-    assert in_order(map(resolved, planned(*command.split()))) == in_order(recorded)
+    undone = [override for word, override in CORRECTED.items() if word in command.split()]
+    assert all(override in CHANGELOG for override in undone)
+    assert in_order(map(resolved, planned(*command.split(), *undone))) == in_order(recorded)
 
 
 @pytest.mark.parametrize("command", slow_after(25, [one for one in KEPT if "experiment=" not in one]))

@@ -30,7 +30,11 @@ REMOVED_LOSSES = {
 }
 # It also says why these runs of 4ba1574 need --config-path.
 ONLY_BY_CONFIG_PATH = ("removed_loss", "own_builder", "copies", "copies_retrieval")
-ENCODINGS = {"windows_table": ["dataset.encoding=cp1252"], "utf16_table": ["dataset.encoding=utf-16"]}
+ADDED_KEYS = {
+    "windows_table": ["dataset.encoding=cp1252"],
+    "utf16_table": ["dataset.encoding=utf-16"],
+    "frozen": ["model.head_calibrated=false"],
+}
 
 
 @pytest.fixture
@@ -75,7 +79,7 @@ def test_a_releases_cached_features_serve(stored, release, monkeypatch):
 @pytest.mark.parametrize("run", [run for run in RECORDED["4ba1574"]["runs"] if run not in ONLY_BY_CONFIG_PATH])
 def test_a_run_of_the_last_release_is_found_by_its_command(stored, release, run, capsys):
     before = contents(f"{run}_finished")
-    assert train(f"{run}_finished", *command_of(release, run), *ENCODINGS.get(run, [])) == 0
+    assert train(f"{run}_finished", *command_of(release, run), *ADDED_KEYS.get(run, [])) == 0
     assert "already finished" in capsys.readouterr().out and contents(f"{run}_finished") == before
 
 

@@ -3,7 +3,13 @@
 from seqdraw.config.schema import Config
 from seqdraw.errors import UserError, check_choice, check_count, check_number
 
-HEAD_KEYS = {"head_width": 0, "head_depth": 1, "head_components": 0, "head_unit_length": False}
+HEAD_KEYS = {
+    "head_width": 0,
+    "head_depth": 1,
+    "head_components": 0,
+    "head_unit_length": False,
+    "head_calibrated": False,
+}
 
 
 def check_values(config: Config) -> None:
@@ -84,7 +90,7 @@ def _check_head(config: Config) -> None:
     check_count("model.head_width", model["head_width"], 0, 65_536)
     check_count("model.head_depth", model["head_depth"], 1, 64)
     check_count("model.head_components", model["head_components"], 0, 65_536)
-    for key in ("frozen", "head_unit_length"):
+    for key in ("frozen", "head_unit_length", "head_calibrated"):
         if not isinstance(model[key], bool):
             raise UserError(f"model.{key}={model[key]} is not allowed. Use true or false.")
     if not model["frozen"]:

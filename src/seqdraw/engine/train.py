@@ -12,7 +12,7 @@ from seqdraw.config.instantiate import instantiate
 from seqdraw.config.schema import Config
 from seqdraw.data.images import ImageData
 from seqdraw.data.splits import Splits
-from seqdraw.engine import algorithms, distributed, features, graph_trial, hardware
+from seqdraw.engine import algorithms, calibration, distributed, features, graph_trial, hardware
 from seqdraw.engine.trainer import Trainer
 from seqdraw.errors import Diverged
 from seqdraw.runs import provenance, records
@@ -40,7 +40,8 @@ def train(config: Config, locator: Locator) -> tuple[Run, Result]:
 
     may_capture = graph_trial.passes(run, runtime)  # Before this process takes the GPU.
     hardware.prepare(runtime)
-    task = build_task(config, run.data, run.splits, runtime, run.checksum)
+    is_resumed = run.folder.checkpoint.exists() and not config.rerun
+    task = build_task(config, run.data, run.splits, runtime, run.checksum, calibrates=not is_resumed)
     trainer = build_trainer(config, task, runtime)
     if may_capture:
         graph_trial.capture_if_possible(trainer)
@@ -68,11 +69,21 @@ def train(config: Config, locator: Locator) -> tuple[Run, Result]:
             recorder.tracker.finish({"status": "stopped"})
 
 
-def build_task(config: Config, data: ImageData, splits: Splits, runtime: Runtime, checksum: str | None = None) -> Task:
-    """The images, the model and the loss, in a task that is ready to train."""
+def build_task(
+    config: Config,
+    data: ImageData,
+    splits: Splits,
+    runtime: Runtime,
+    checksum: str | None = None,
+    calibrates: bool = False,
+) -> Task:
+    """Returns a task that is ready to train. Without `calibrates`, a calibrated head awaits a checkpoint's scale."""
     images_of = features.store_for(config, data, runtime, checksum).features if config.model["frozen"] else data.images
     splits = splits.with_images(images_of, data)
     task = make_task(config).assemble(config, splits, runtime)
+    if calibrates and config.model["head_calibrated"]:
+        scale = calibration.fitted_scale(config, data, splits, runtime, build_trainer)
+        task.parts["model"].get_buffer("scale").fill_(scale)
     if config.algorithm:
         algorithms.attach(config, task, data, splits, runtime)
     return task

@@ -20,3 +20,15 @@ def calibration_error(logits: Tensor, labels: Tensor, bins: int = 15) -> float:
     places = (confidence * bins).nan_to_num().long().clamp_max(bins - 1)
     gaps = torch.bincount(places, (guesses == labels).cpu().double() - confidence)
     return 100 * float(gaps.abs().sum()) / len(labels)
+
+
+def matching_scale(logits: Tensor, labels: Tensor) -> float:
+    """Returns the factor, from 1/100 to 100, at which the logits' mean confidence equals their accuracy."""
+    # One more hit and one more miss keep a perfect score from asking for infinite confidence.
+    accuracy = (int((logits.argmax(1) == labels).sum()) + 1) / (len(labels) + 2)
+    low, high = 0.01, 100.0
+    for _ in range(20):
+        middle = (low * high) ** 0.5
+        confidence = float((middle * logits).softmax(1).amax(1).mean())
+        low, high = (middle, high) if confidence < accuracy else (low, middle)
+    return middle

@@ -12,15 +12,24 @@ class Head(nn.Module):
 
     With `components`, the standardised features are first projected on that many of their principal axes.
     With `unit_length`, they are centred and each image's are scaled to length 1, in place of standardising.
+    With `calibrated`, the outputs are multiplied by `scale` whenever the head is not training.
     """
 
     capturable = True
     mean: Tensor
     deviation: Tensor
     axes: Tensor | None
+    scale: Tensor | None
 
     def __init__(
-        self, features: int, width: int, outputs: int, depth: int = 1, components: int = 0, unit_length: bool = False
+        self,
+        features: int,
+        width: int,
+        outputs: int,
+        depth: int = 1,
+        components: int = 0,
+        unit_length: bool = False,
+        calibrated: bool = False,
     ) -> None:
         super().__init__()
         self.unit_length = unit_length
@@ -29,6 +38,7 @@ class Head(nn.Module):
         self.register_buffer("mean", torch.zeros(features))
         self.register_buffer("deviation", torch.ones(features))
         self.register_buffer("axes", torch.zeros(features, components) if components else None)
+        self.register_buffer("scale", torch.ones(()) if calibrated else None)
         layers: list[nn.Module] = []
         inputs = components or features
         for _ in range(depth if width else 0):
@@ -50,7 +60,8 @@ class Head(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         scaled = self._scaled(features)
-        return self.layers(scaled if self.axes is None else scaled @ self.axes)
+        outputs = self.layers(scaled if self.axes is None else scaled @ self.axes)
+        return outputs if self.training or self.scale is None else self.scale * outputs
 
     def _scaled(self, features: Tensor) -> Tensor:
         centred = features - self.mean

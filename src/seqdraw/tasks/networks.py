@@ -27,7 +27,7 @@ def seeded_network(config: Config, outputs: int) -> nn.Module:
 def make_head(config: Config, features: int, outputs: int) -> Head:
     model = config.model
     width, depth, components = model["head_width"], model["head_depth"], model["head_components"]
-    return Head(features, width, outputs, depth, components, model["head_unit_length"])
+    return Head(features, width, outputs, depth, components, model["head_unit_length"], model["head_calibrated"])
 
 
 def build_model(config: Config, outputs: int, train: Split) -> nn.Module:

@@ -77,6 +77,8 @@ class Retrieval(Task):
         if self.averages_draws:
             self._check_averaging(loss)
         refuse_without_superclasses(config)
+        if config.model["head_calibrated"]:
+            raise UserError(f"model.head_calibrated is for probabilities, and {loss} gives none. Set it to false.")
         if config.augment.batch:
             raise UserError(f"augment={config.augment.name} mixes labels, which {loss} needs whole. Drop it.")
         if not may_validate(config):
