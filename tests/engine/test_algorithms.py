@@ -74,11 +74,12 @@ def test_each_network_trains_on_the_others_easiest_samples(epoch, kept):
         torch.testing.assert_close(gradients(loss, network), gradients(own[easiest].mean(), network))
 
 
-def test_co_teaching_says_when_it_knows_of_no_wrong_label(caplog):
-    ready(CoTeaching(forget_rate=0.2))
-    assert not caplog.text
-    ready(CoTeaching())
-    assert "algorithm.forget_rate" in caplog.text
+@pytest.mark.parametrize("given", ["algorithm.forget_rate=0.2", "noise=0", "noise=symmetric noise.rate=0"])
+def test_co_teaching_is_refused_until_it_is_given_the_share_of_wrong_labels(given):
+    command = [*TINY, "loss=ce", "algorithm=coteaching"]
+    with pytest.raises(UserError, match=r"algorithm\.forget_rate"):
+        task_of(*planned(*command))
+    assert isinstance(task_of(*planned(*command, *given.split())).algorithm, CoTeaching)
 
 
 @pytest.mark.parametrize("scale", [1.0, 1024.0])

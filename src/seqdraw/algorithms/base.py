@@ -66,6 +66,8 @@ class Training:
     new_learner: Callable[[], Learner]
     # Apply it to a loss before a backward pass of your own: in fp16 it keeps the gradients from underflowing.
     scale: Callable[[Tensor], Tensor]
+    # Whether the run has a noise model, at any rate. Without one, `true_labels` may be as wrong as the labels.
+    has_noise_model: bool = True
 
     def table(self, columns: Mapping[str, Tensor]) -> bytes:
         """A CSV file with a row for each training image: its number, path and labels, and then `columns`."""

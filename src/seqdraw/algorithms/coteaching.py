@@ -1,14 +1,10 @@
 """Co-teaching (Han et al., 2018, Algorithm 1)."""
 
-import logging
-
 import torch.nn.functional as F
 from torch import Tensor
 
 from seqdraw.algorithms.base import Algorithm, Learner, Samples, Terms, Training
-from seqdraw.errors import check_number
-
-log = logging.getLogger(__name__)
+from seqdraw.errors import UserError, check_number
 
 
 class CoTeaching(Algorithm):
@@ -29,12 +25,15 @@ class CoTeaching(Algorithm):
         self.forget_rate, self.ramp = forget_rate, ramp
 
     def setup(self, training: Training) -> None:
+        if self.forget_rate is None and not training.has_noise_model:
+            raise UserError(
+                "Co-teaching needs the share of wrong labels, or it drops nothing. Give your estimate as "
+                "algorithm.forget_rate=0.2, or choose a noise model."
+            )
         self.peer = training.new_learner()
         self._ramp_epochs = max(round(self.ramp * training.epochs), 2)
         wrong_share = float((training.split.labels != training.true_labels).mean())
         self._most_dropped = wrong_share if self.forget_rate is None else self.forget_rate
-        if self.forget_rate is None and not wrong_share:
-            log.warning("The run adds no noise, so co-teaching drops nothing. Set algorithm.forget_rate to drop some.")
 
     def forward(self, learner: Learner, samples: Samples, epoch: int) -> Terms:
         dropped = self._most_dropped * min((epoch - 1) / (self._ramp_epochs - 1), 1)

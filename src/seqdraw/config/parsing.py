@@ -97,6 +97,8 @@ def _with_defaults(tree: dict[str, Any]) -> dict[str, Any]:
     # Like the other groups' options, a noise model may have a `name`.
     noise = tree["noise"]
     noise["kind"] = noise.pop("name", None) or noise.get("kind") or str(noise.get("_target_")).rpartition(".")[2]
+    if noise["rate"] is None:
+        noise |= {"rate": 0.0, "is_chosen": False}
     noise.setdefault("_target_", f"seqdraw.data.noise.{noise['kind']}")
     return tree
 

@@ -36,6 +36,8 @@ class NoiseConfig:
     kind: str = MISSING
     rate: float = MISSING
     validation: bool = MISSING
+    # False if the command names no noise model, not even one at a rate of 0. It is not stored.
+    is_chosen: bool = field(default=True, compare=False)
     # The group's other keys, which go to its function.
     arguments: dict[str, Any] = field(default_factory=dict)
 
@@ -118,6 +120,7 @@ class Config:
 def as_tree(config: Config) -> dict[str, Any]:
     """The keys as users write them."""
     tree = asdict(config)
+    del tree["noise"]["is_chosen"]
     for group in ("dataset", "noise"):
         tree[group] |= tree[group].pop("arguments")
     return tree

@@ -49,6 +49,7 @@ def attach(config: Config, task: Task, data: ImageData, splits: Splits, runtime:
         epochs=config.trainer.epochs,
         new_learner=new_learner,
         scale=lambda loss: task.gradient_scaler.scale(loss) if task.gradient_scaler else loss,
+        has_noise_model=config.noise.is_chosen,
     )
     algorithm.setup(training)
     task.parts["algorithm"], task.uncapturable = algorithm.to(runtime.device), NO_GRAPH
