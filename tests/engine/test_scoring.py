@@ -11,7 +11,7 @@ from seqdraw.config.schema import TrainerConfig
 from seqdraw.engine.scoring import is_scored
 from seqdraw.tasks import classification
 from tests.engine.test_runs import send
-from tests.running import TINY, checkpoint_of, history_of, only_run, result_of, train
+from tests.running import TINY, checkpoint_of, history_of, only_run, planned, result_of, train
 from tests.tiers import slow_after
 
 SHORT = [*TINY, "dataset.fraction=0.4", "trainer.epochs=4"]
@@ -77,3 +77,16 @@ def test_wrong_labels_are_sampled_only_for_scores_that_cannot_be_the_result(tmp_
     wrong = round(data["train"] * data["labels_changed"] / 100)
     assert sizes[-1] == wrong > 40
     assert sizes == [wrong] * 4 if stopping else all(5 <= size <= 10 for size in sizes[:3])
+
+
+@pytest.mark.parametrize(
+    ("command", "interval"),
+    [
+        ("protocol=laptop", 80),
+        ("protocol=laptop trainer.patience=10", 1),
+        ("dataset=omniglot trainer.patience=3", 1),
+        ("protocol=laptop trainer.patience=3 trainer.eval_every=5", 5),
+    ],
+)
+def test_patience_scores_every_epoch_unless_an_interval_is_typed(command, interval):
+    assert planned(*command.split(), "dataset.val_fraction=0.1")[0].trainer.eval_every == interval

@@ -52,7 +52,11 @@ class Composer:
         tree, applied = self.tree(point)
         if _needs_pretrained_weights(tree, point):
             tree, applied = self.tree(applied | {"model.weights": "${model.imagenet_weights}"})
-        return Composed(applied, as_config(tree))
+        config = as_config(tree)
+        if _must_score_every_epoch(config, point) and "protocol" in self._composed(self._for_groups(point))[1]:
+            tree, applied = self.tree(applied | {"trainer.eval_every": "1"})  # But not for a stored run's config.
+            config = as_config(tree)
+        return Composed(applied, config)
 
     def tree(self, point: Point) -> tuple[Tree, Point]:
         """Hydra composes each choice of groups once, which is the slow part. Values are set on a copy."""
@@ -149,6 +153,14 @@ def _needs_pretrained_weights(tree: Tree, point: Point) -> bool:
     if not isinstance(model, dict) or "model.weights" in {key.lstrip("+") for key in point}:
         return False
     return model.get("frozen") is True and bool(model.get("imagenet_weights")) and model.get("weights", "") is None
+
+
+def _must_score_every_epoch(config: Config, point: Point) -> bool:
+    """Protocols and data sets score rarely to save time, which must not keep early stopping from acting."""
+    trainer, typed = config.trainer, {key.lstrip("+") for key in point}
+    if not trainer.patience or trainer.eval_every == 1 or "trainer.eval_every" in typed:
+        return False
+    return "trainer.patience" in typed or trainer.epochs <= trainer.eval_every * trainer.patience
 
 
 def as_tree(config: DictConfig) -> Tree:

@@ -22,7 +22,7 @@ def is_for_curves_only(trainer: TrainerConfig, epoch: int) -> bool:
 
 
 def warn_if_too_rare_to_stop(trainer: TrainerConfig) -> None:
-    """Protocols and some data sets score rarely, to save time."""
+    """A typed interval is kept, even one that leaves early stopping too few scores to act on."""
     scores = math.ceil(trainer.epochs / trainer.eval_every)
     if trainer.patience and trainer.eval_every > 1 and scores <= trainer.patience:
         log.warning(
