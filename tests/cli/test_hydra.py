@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from seqdraw import api
+from seqdraw.cli import report
 from seqdraw.cli.plan import plan
 from seqdraw.config.composer import composer_for
 from seqdraw.config.directions import refuse_opposite_direction
@@ -267,3 +268,12 @@ def test_the_api_trains_inside_another_hydra_program_and_loads_the_runs(tmp_path
     assert sorted(api.load_runs(tmp_path)["noise.rate"]) == [0.5, 1]
     with pytest.raises(ValueError, match="Did you mean loss"):
         api.train("los=ce")
+
+
+def test_a_file_of_your_own_with_one_of_our_names_is_refused_by_training_and_by_the_report(write, capsys):
+    assert train("runs", *QUICK, "loss=ce") == 0
+    write("mine/loss/ce.yaml", "_target_: seqdraw.losses.CrossEntropyLoss\nname: ce\ntemperature: 7\n")
+    assert train("runs", "--config-dir", "mine", *QUICK, "loss=ce") == 2
+    with pytest.raises(SystemExit):
+        report.main(["runs", "--config-dir", "mine"])
+    assert capsys.readouterr().err.count("mine/loss/ce.yaml has the name of") == 2

@@ -12,7 +12,7 @@ from hydra.core.config_store import ConfigStore
 from hydra.errors import ConfigCompositionException
 
 from seqdraw.cli.plan import composed_runs
-from seqdraw.config.composer import composer_for, own_hydra, search_path, short_errors
+from seqdraw.config.composer import composer_for, own_hydra, refuse_hidden_files, search_path, short_errors
 from seqdraw.config.overrides import as_arguments, for_hydra, typed_axes
 from seqdraw.config.parsing import literal
 from seqdraw.errors import UserError
@@ -48,6 +48,8 @@ class CommandLine:
         if self.folder != config_dir():
             self.overrides.insert(0, search_path(config_dir()))
         if known.config_dir:
+            for folder in (self.folder, config_dir()):
+                refuse_hidden_files(known.config_dir, folder)
             self.flags.append(f"--config-dir={known.config_dir}")
         self.flags.append(f"--config-name={known.config_name}")
 

@@ -171,8 +171,18 @@ def as_tree(config: DictConfig) -> Tree:
 @contextmanager
 def composer_for(directory: Path, *extra: Path | None, config_name: str = "config") -> Iterator[Composer]:
     """For callers outside `hydra.main`. `extra` are a user's folders of further options."""
+    for folder in filter(None, extra):
+        refuse_hidden_files(folder, directory)
     with own_hydra(), initialize_config_dir(str(directory.absolute()), job_name="seqdraw", version_base="1.3"):
         yield Composer(GlobalHydra.instance().config_loader(), config_name, [search_path(*extra, config_dir())])
+
+
+def refuse_hidden_files(own: Path, primary: Path) -> None:
+    """Of two files with one name Hydra takes that in the `primary` folder, and would pass the user's over."""
+    for file in sorted(own.rglob("*.yaml")):
+        first = primary / file.relative_to(own)
+        if first.is_file() and first.read_bytes() != file.read_bytes():
+            raise UserError(f"{file} has the name of {first}, which would be used in its place. Rename your file.")
 
 
 @contextmanager

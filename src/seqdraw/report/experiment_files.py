@@ -34,7 +34,7 @@ class _File:
 
 
 def read_experiments(options: Options) -> list[Experiment]:
-    """Those with a table: a user's, the papers' in their order, and then ours. A user's file replaces its namesake."""
+    """Those with a table: a user's, the papers' in their order, and then ours."""
     roots = (config_dir(), *options.config_dirs)
     files = {path.stem: path for root in roots for path in root.glob("experiment/[!.]*.yaml")}
     protocols = options.protocols()

@@ -1,8 +1,6 @@
 """What the config files say of each loss and sampler, as the composer of training sees them."""
 
 import logging
-import shutil
-import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
@@ -11,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from seqdraw.config.composer import Composer, Tree, composer_for
+from seqdraw.config.composer import Composer, Tree, composer_for, refuse_hidden_files
 from seqdraw.config.overrides import Point
 from seqdraw.config.schema import as_tree, flattened
 from seqdraw.errors import UserError
@@ -28,13 +26,13 @@ class Options:
         for folder in config_dirs:
             if not folder.is_dir():
                 raise UserError(f"--config-dir {folder} is not a folder. Name the one that holds experiment/.")
+            refuse_hidden_files(folder, config_dir())
         self.config_dirs = tuple(config_dirs)
         self.settings_of = cache(self._settings_of)
         self.usual_run = cache(self._usual_run)
         self._own_composer = cache(self._new_own_composer)
 
     def tree(self, point: Point, built_in: bool) -> Tree:
-        """A user's file wins over ours of the same name."""
         return (_built_in_composer() if built_in else self._own_composer()).tree(point)[0]
 
     def task_of(self, loss: str) -> str:
@@ -57,18 +55,7 @@ class Options:
         return {path.stem for root in (config_dir(), *self.config_dirs) for path in root.glob("protocol/[!.]*.yaml")}
 
     def _new_own_composer(self) -> Composer:
-        """Hydra looks in our folder first, so a user's file of the same name is laid over a copy of it."""
-        files = [(root, path) for root in self.config_dirs for path in root.glob("*/*.yaml")]
-        namesakes = {
-            path.relative_to(root): path for root, path in files if (config_dir() / path.relative_to(root)).exists()
-        }
-        if not namesakes:
-            return _new_composer(config_dir(), *reversed(self.config_dirs))
-        self._overlay = tempfile.TemporaryDirectory()
-        folder = shutil.copytree(config_dir(), Path(self._overlay.name, "configs"), copy_function=shutil.copyfile)
-        for name, path in namesakes.items():
-            shutil.copyfile(path, folder / name)
-        return _new_composer(folder, *reversed(self.config_dirs))
+        return _new_composer(config_dir(), *reversed(self.config_dirs))
 
     def _settings_of(self, group: str, name: str) -> Settings:
         """Those of the option whose `name` this is. Empty if no file has it."""
