@@ -72,6 +72,13 @@ def test_the_wrong_labels_come_first_with_their_true_class_and_nothing_moves(fol
     unjudged = {(row["label"], row["score"], row["flagged"]) for row in rows[-4:]}
     assert unjudged == {("'=grey", "", "false"), ("teal", "", "false")}
     assert "too few to check: =grey, teal" in capsys.readouterr().err and Image.open("out/suspects.png").width > 1000
+    assert run(check_labels, *keys, "--to", "out/suspects.csv") == 0, "its own sheet may be replaced"
+
+
+def test_a_picture_of_the_users_is_not_replaced_by_the_sheet(keys, capsys):
+    Image.new("RGB", (3, 3)).save("suspects.png")
+    assert run(check_labels, *keys) == 2 and "would replace suspects.png" in capsys.readouterr().err
+    assert Image.open("suspects.png").size == (3, 3)
 
 
 def test_copies_of_a_wrong_label_do_not_vouch_for_each_other():

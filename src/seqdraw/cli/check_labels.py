@@ -28,6 +28,7 @@ from seqdraw.runs.reading import read_data
 from seqdraw.tasks.label_noise import with_noise
 
 _ON_THE_SHEET = 48
+_SHEET_MARK = "seqdraw check_labels"
 _FOR_TRAINING = ("loss", "sampler", "task", "algorithm", "optimizer", "schedule", "augment", "trainer", "wandb", "tag")
 _FOR_EMBEDDING = ("trainer.device", "trainer.workers")
 
@@ -68,7 +69,10 @@ def _check_target(target: Path, config: Config) -> None:
     read = [folder / file for folder in (Path(config.data_dir).expanduser(), Path()) for file in named]
     if target.exists() and any(file.is_file() and file.samefile(target) for file in read):
         raise UserError(f"{target} holds the labels themselves. Give --to another name.")
-    for file in (target, target.with_suffix(".png")):
+    sheet = target.with_suffix(".png")
+    if sheet.exists() and _SHEET_MARK.encode() not in sheet.read_bytes():
+        raise UserError(f"The sheet of suspects would replace {sheet}, which is another file. Give --to another name.")
+    for file in (target, sheet):
         check_writable(file, "--to")
 
 
@@ -110,4 +114,5 @@ def _draw(file: Path, data: ImageData, pooled: Split, suspects: Suspects, names:
     captions = [f"label: {names[label][:26]}\nsuggested: {names[other][:26]}" for label, other in pairs]
     title = f"The {len(worst)} most suspect of {len(pooled):,} labels. {suspects.flagged.sum():,} are flagged."
     with atomic_write(file, "--to") as picture:
-        suspects_sheet(data.images(pooled.numbers[worst]), captions, title).savefig(picture, format="png", dpi=110)
+        sheet = suspects_sheet(data.images(pooled.numbers[worst]), captions, title)
+        sheet.savefig(picture, format="png", dpi=110, metadata={"Software": _SHEET_MARK})
