@@ -25,6 +25,7 @@ def without_cuda(monkeypatch, tmp_path):
         monkeypatch.setattr(torch.version, "cuda", build)
         monkeypatch.setattr(hardware, "_NVIDIA_DRIVER", tmp_path if driver else Path(tmp_path, "none"))
 
+    monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr(torch.cuda, "is_available", is_available)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
@@ -40,9 +41,10 @@ def without_cuda(monkeypatch, tmp_path):
         ({"SLURM_GPUS_ON_NODE": "1"}, False),
         ({"SLURM_JOB_ID": "7", "CUDA_VISIBLE_DEVICES": "0"}, False),
         ({"CUDA_VISIBLE_DEVICES": "GPU-8f"}, True),
+        ({}, True),
     ],
 )
-def test_a_job_that_was_given_a_gpu_uses_the_cpu_only_if_told_to(without_cuda, variables, driver, device):
+def test_beside_a_gpu_that_torch_cannot_use_the_cpu_trains_only_if_told_to(without_cuda, variables, driver, device):
     without_cuda(variables, driver=driver)
     with pytest.raises(UserError, match=r"^.*too old \(found version 12020\).*pip install.*trainer.device=cpu\.$"):
         hardware.choose_device(device)
@@ -66,12 +68,22 @@ def test_the_refusal_names_the_cause(without_cuda, variables, build, cause):
         ({"SLURM_JOB_ID": "7", "SLURM_GPUS_ON_NODE": "0"}, True),
         ({"SLURM_JOB_ID": "7", "CUDA_VISIBLE_DEVICES": "NoDevFiles"}, True),
         ({"CUDA_VISIBLE_DEVICES": "-1"}, True),
+        ({"CUDA_VISIBLE_DEVICES": ""}, True),
         ({"CUDA_VISIBLE_DEVICES": "0"}, False),
     ],
 )
 def test_a_job_with_no_gpu_uses_the_cpu(without_cuda, variables, driver):
     without_cuda(variables, driver=driver)
     assert hardware.choose_device("auto") == torch.device("cpu")
+
+
+def test_a_gpu_that_only_nvidia_smi_knows_of_is_not_wasted(without_cuda, tmp_path):
+    without_cuda({})
+    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'GPU 0: NVIDIA A100 (UUID: GPU-8f)'\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    with pytest.raises(UserError, match="too old") as refusal:
+        hardware.choose_device("auto")
+    assert "--force-reinstall" not in str(refusal.value)
 
 
 @pytest.mark.parametrize(("runs", "each"), [(1, 16), (3, 5), (20, 1)])

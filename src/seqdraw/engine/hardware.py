@@ -5,6 +5,7 @@ import math
 import os
 import platform
 import re
+import subprocess
 import warnings
 from contextlib import suppress
 from pathlib import Path
@@ -16,7 +17,8 @@ from seqdraw.engine import distributed
 from seqdraw.errors import UserError
 from seqdraw.tasks.runtime import Runtime
 
-_CUDA_12_BUILD = "torch==2.10.0 torchvision==0.25.0"
+# --force-reinstall would also replace numpy, with one that numba may reject.
+_INSTALL_CUDA_12_BUILD = "pip uninstall -y torch torchvision && pip install torch==2.10.0 torchvision==0.25.0"
 _NVIDIA_DRIVER = Path("/dev/nvidiactl")
 
 
@@ -49,13 +51,22 @@ def choose_device(name: str, local_rank: int = 0) -> torch.device:
     return device
 
 
-def _was_given_a_gpu() -> bool:
+def _has_a_gpu() -> bool:
     if os.environ.get("SLURM_JOB_GPUS") or os.environ.get("SLURM_STEP_GPUS"):
         return True
     if os.environ.get("SLURM_GPUS_ON_NODE", "0") not in ("", "0"):
         return True
-    # Other schedulers set only this. So does a command that was pasted on a laptop, which has no driver.
-    return not _gpus_are_hidden("") and ("SLURM_JOB_ID" in os.environ or _NVIDIA_DRIVER.exists())
+    if "SLURM_JOB_ID" in os.environ:  # The node's GPUs may belong to other jobs.
+        return not _gpus_are_hidden("")
+    return not _gpus_are_hidden("0") and (_NVIDIA_DRIVER.exists() or _nvidia_smi_lists_a_gpu())
+
+
+def _nvidia_smi_lists_a_gpu() -> bool:
+    """Windows' Linux subsystem has no device file for the driver."""
+    try:
+        return "GPU " in subprocess.check_output(["nvidia-smi", "-L"], text=True, timeout=60)
+    except (OSError, subprocess.SubprocessError):
+        return False
 
 
 def _gpus_are_hidden(if_unset: str) -> bool:
@@ -64,21 +75,21 @@ def _gpus_are_hidden(if_unset: str) -> bool:
 
 def _refuse_to_waste_a_gpu() -> None:
     """With an old driver or a CPU build, torch only warns, and the run would take days on the CPU."""
-    if not _was_given_a_gpu():
+    if not _has_a_gpu():
         return
     with warnings.catch_warnings(record=True) as complaints:
         warnings.simplefilter("always")
         if torch.cuda.is_available():
             return
-    fix = f"Run `pip install --force-reinstall {_CUDA_12_BUILD}`, which serves any driver for CUDA 12"
+    fix = f"Run `{_INSTALL_CUDA_12_BUILD}`, which serves any driver for CUDA 12"
     if torch.version.cuda is None and torch.version.hip is None:
         cause = f"torch {torch.__version__} is built without CUDA"
     elif _gpus_are_hidden("0"):
         cause, fix = "CUDA_VISIBLE_DEVICES hides it", "Leave that variable to the scheduler"
     else:
         said = f" ({' '.join(str(complaints[0].message).split()).partition('. ')[0]})" if complaints else ""
-        cause = f"torch {torch.__version__} cannot start CUDA {torch.version.cuda} on this node's driver{said}"
-    raise UserError(f"This job was given a GPU, but {cause}. {fix}, or use trainer.device=cpu.")
+        cause = f"torch {torch.__version__} cannot start CUDA {torch.version.cuda} on its driver{said}"
+    raise UserError(f"There is a GPU, but {cause}. {fix}, or use trainer.device=cpu.")
 
 
 def check_kernels(capability: tuple[int, int], architectures: list[str]) -> None:
@@ -87,7 +98,9 @@ def check_kernels(capability: tuple[int, int], architectures: list[str]) -> None
     if built and not any(
         level <= capability and (kind == "compute" or level[0] == capability[0]) for kind, level in built
     ):
-        fix = f"For a V100, run `pip install {_CUDA_12_BUILD}`" if capability < (7, 5) else "Upgrade torch"
+        fix = f"For a V100, run `{_INSTALL_CUDA_12_BUILD}`" if capability < (7, 5) else "Upgrade torch"
+        if capability < (7, 0):
+            fix = "Install pytorch.org's build for CUDA 12.6"
         raise UserError(
             f"torch {torch.__version__} has no kernels for this GPU (compute capability "
             f"{capability[0]}.{capability[1]}). {fix}, or use trainer.device=cpu."
