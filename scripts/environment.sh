@@ -18,17 +18,33 @@ find_python() {
   return 1
 }
 
+# PyPI's newest torch needs driver 580 and a GPU of compute capability 7.5. Prints the pins that serve the others.
+torch_for_gpus() {
+  local driver capability
+  driver=$(lowest_of_gpus driver_version)
+  capability=$(lowest_of_gpus compute_cap)
+  if [ "${driver%%.*}" -lt 580 ] 2>/dev/null || [ "${capability/./}" -lt 75 ] 2>/dev/null; then
+    echo torch==2.10.0 torchvision==0.25.0
+  fi
+}
+
+# Prints nothing without an NVIDIA GPU.
+lowest_of_gpus() {
+  nvidia-smi --query-gpu="$1" --format=csv,noheader 2>/dev/null | grep -E '^[0-9]' | sort -n | head -n 1 || true
+}
+
 # With "dev", adds the tools for tests and benchmarks.
 ensure_environment() {
-  local extra=${1:-} stamp wanted interpreter
+  local extra=${1:-} stamp pins wanted interpreter
   stamp=$venv/.installed-$extra
-  wanted="$root $(cksum < "$root/pyproject.toml")"
+  pins=$(torch_for_gpus)
+  wanted="$root $(cksum < "$root/pyproject.toml") $pins"
   if [ -x "$python" ] && [ "$(cat "$stamp" 2>/dev/null)" = "$wanted" ]; then return; fi
   echo "Installing into $venv. The first time, this takes a few minutes." >&2
   if ! "$python" -m pip --version >/dev/null 2>&1; then
     interpreter=$(find_python)
     "$interpreter" -m venv "$venv"
   fi
-  "$python" -m pip install --quiet --no-compile --editable "$root${extra:+[$extra]}" >&2
+  "$python" -m pip install --quiet --no-compile --editable "$root${extra:+[$extra]}" $pins >&2
   echo "$wanted" | tee "$venv/.installed-" > "$stamp"
 }
