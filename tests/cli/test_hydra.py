@@ -14,7 +14,9 @@ from seqdraw.cli.plan import plan
 from seqdraw.config.composer import composer_for
 from seqdraw.config.directions import refuse_opposite_direction
 from seqdraw.paths import config_dir
-from tests.running import ROOT, TINY, assert_same_ending, only_run, planned, result_of, run_folders, train
+from tests.data.test_leaks import CLASSIFY, SMALL
+from tests.data.trees import class_tree
+from tests.running import ROOT, TINY, assert_same_ending, only_run, planned, result_of, run_folders, start, train
 
 pytestmark = pytest.mark.integration
 
@@ -277,3 +279,12 @@ def test_a_file_of_your_own_with_one_of_our_names_is_refused_by_training_and_by_
     with pytest.raises(SystemExit):
         report.main(["runs", "--config-dir", "mine"])
     assert capsys.readouterr().err.count("mine/loss/ce.yaml has the name of") == 2
+
+
+@pytest.mark.slow
+def test_the_joblib_launcher_trains_on_image_files(tmp_path):
+    command = ["dataset=folder", f"data_dir={class_tree(tmp_path / 'photos', 'ab')}", *SMALL, *CLASSIFY]
+    launcher = ["-m", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]
+    process = start(tmp_path / "runs", *launcher, *command, "trainer.workers=1")
+    said = process.communicate()[0]
+    assert process.returncode == 0 and result_of(only_run(tmp_path / "runs"))["status"] == "finished", said

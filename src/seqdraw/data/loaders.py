@@ -6,6 +6,7 @@ looks like depends on no worker and no rank.
 
 import atexit
 import math
+import multiprocessing
 import signal
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
@@ -169,6 +170,7 @@ class Loader:
                 batch_size=None,
                 sampler=self._requests,
                 num_workers=workers,
+                multiprocessing_context=worker_start_method() if workers else None,
                 persistent_workers=workers > 0,
                 pin_memory=device.type == "cuda",
                 worker_init_fn=_leave_signals_to_the_trainer,
@@ -184,6 +186,12 @@ class Loader:
         except Exception:
             self.close()  # The traceback keeps the loader alive, perhaps for long.
             raise
+
+
+def worker_start_method() -> str:
+    """Returns Python's own. In a job of joblib's launcher the default is loky's, which torch's workers cannot use."""
+    current, usual = multiprocessing.get_start_method(allow_none=True), multiprocessing.get_all_start_methods()
+    return current if current in usual else usual[0]
 
 
 def _stop_workers(decoder: DataLoader[Any] | None) -> None:
