@@ -164,6 +164,7 @@ def test_only_the_papers_recipe_is_called_paper(overrides, protocol):
         ("dataset.image_size=100000", "dataset.image_size=100000 is past the limit"),
         ("loss.m=1000000000", "loss.m=1000000000"),
         ("-m seed=range(1000000000)", "Give seed fewer values"),
+        ("-m seed=shuffle(range(0,1000000000))", "Give seed fewer values"),
         ("-m seed=range(200) noise=range(0,1,0.01)", "more than 10,000 runs"),
         ("schedule.warmup=300", "schedule.warmup=300 is out of range"),
         ("trainer.graph=yes", "auto, true, false"),

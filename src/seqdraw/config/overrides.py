@@ -8,7 +8,7 @@ from itertools import islice, product
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
+from hydra.core.override_parser.types import Override, RangeSweep
 from hydra.errors import HydraException
 
 from seqdraw.config.python_values import is_under_agent, respelled
@@ -72,6 +72,9 @@ def _values(override: Override) -> list[str]:
         raise UserError(
             f"{override.input_line} is not a list of values. Use a,b,c or range(start,stop,step), or another sweeper."
         )
+    values = override.value()
+    if isinstance(values, RangeSweep):  # Hydra would list the whole range to shuffle it.
+        check_size(len(list(islice(values.range(), MOST_RUNS + 1))), {override.key_or_group: []})
     return [_rounded(value) for value in islice(override.sweep_string_iterator(), MOST_RUNS + 1)]
 
 
