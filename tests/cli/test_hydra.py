@@ -288,3 +288,12 @@ def test_the_joblib_launcher_trains_on_image_files(tmp_path):
     process = start(tmp_path / "runs", *launcher, *command, "trainer.workers=1")
     said = process.communicate()[0]
     assert process.returncode == 0 and result_of(only_run(tmp_path / "runs"))["status"] == "finished", said
+
+
+def test_a_replay_with_another_loss_is_told_the_spelling_that_works(tmp_path, capsys):
+    assert train(tmp_path / "runs", *QUICK, "loss=wswr") == 0
+    replay = [tmp_path / "again", "--config-path", only_run(tmp_path / "runs")]
+    assert train(*replay, "loss=ce") == 2
+    said = capsys.readouterr().err
+    assert "use +loss=ce" in said and "++" not in said
+    assert train(*replay, "+loss=ce") == 0 and "-ce-" in only_run(tmp_path / "again").name

@@ -23,6 +23,7 @@ from seqdraw.runs.stored_config import stored_config
 # One run with any of these goes through the sweeper too.
 _FOR_THE_SWEEPER = ("experiment=", "hydra/launcher=", "hydra/sweeper=", "dry_run=", "fetch=", "runs_per_gpu=")
 _REPLAYED = "replayed_run"
+_REPLACED_WHOLE = ("loss", "sampler", "algorithm", "optimizer", "schedule")
 
 
 class CommandLine:
@@ -43,7 +44,7 @@ class CommandLine:
         self.folder, self.is_pending = _primary_folder(known.config_path), True
         self.replayed = self.folder.resolve() if (self.folder / "run.json").exists() else None
         if self.replayed:
-            _offer_to_hydra(self.replayed)
+            _offer_to_hydra(self.replayed, typed)
             self.folder, known.config_name = config_dir(), _REPLAYED
         if self.folder != config_dir():
             self.overrides.insert(0, search_path(config_dir()))
@@ -84,15 +85,19 @@ class CommandLine:
                 lacking = [
                     word for word in self.overrides if f"Could not override '{word.partition('=')[0]}'." in str(error)
                 ]
-                if not lacking or lacking[0].startswith(("hydra", "+")):
+                is_group = "defaults list" in str(error)
+                if not lacking or is_group or lacking[0].startswith(("hydra", "+")):
                     raise
                 self.overrides = [f"++{word}" if word in lacking else word for word in self.overrides]
                 self.is_pending = True
 
 
-def _offer_to_hydra(run: Path) -> None:
+def _offer_to_hydra(run: Path, typed: list[str]) -> None:
     """Makes a run's stored config the main one. It goes on where the run lies today, even if it began as a rerun."""
     values = literal(stored_config(run) | {"out_dir": str(run.parent), "rerun": False, "reuse": False})
+    for group in _REPLACED_WHOLE:
+        if any(word.startswith(f"+{group}=") for word in typed):
+            values[group] = {}  # Or the stored option's arguments would go to the new one.
     ConfigStore.instance().store(_REPLAYED, {"defaults": ["hydra_settings", "_self_"]} | values)
 
 

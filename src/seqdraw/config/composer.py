@@ -253,4 +253,5 @@ def short_errors(lead: str = "") -> Iterator[None]:
             raise UserError(f"{group}={option} is unknown. Use one of: {options}.") from None
         lines = [*str(error).splitlines()[:1], *str(error.__cause__ or "").splitlines()[:1]]
         fix = f". Set {error.full_key}." if isinstance(error, MissingMandatoryValue) else ""
-        raise UserError(lead + ": ".join(lines) + fix) from None
+        advice = [line for line in str(error).splitlines() if line.startswith("To append to your default list")]
+        raise UserError(" ".join([lead + ": ".join(lines) + fix, *advice])) from None
