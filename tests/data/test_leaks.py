@@ -249,3 +249,10 @@ def test_the_printed_shares_are_those_that_were_kept(tmp_path):
     trained, validated, tested = map(len, splits.parts.values())
     assert f"{100 * tested / 50:.3g}% of the images" in splits.origins["test"]
     assert splits.origins["validation"].startswith(f"{100 * validated / (trained + validated):.3g}% of")
+
+
+def test_the_lines_name_only_the_classes_and_the_scores_that_the_run_has(tmp_path, capsys):
+    command = ["dataset=folder", f"data_dir={class_tree(tmp_path / 'photos', 'abcdefgh')}", *SMALL, *CLASSIFY]
+    assert train(tmp_path / "runs", *command, "dataset.max_classes=4", "dataset.test=none") == 0
+    printed = capsys.readouterr().out
+    assert "Classes: a, b, c, d\n" in printed and "ended without" not in printed

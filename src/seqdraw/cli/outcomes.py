@@ -31,7 +31,8 @@ def announce(run: Run, result: Result) -> None:
         log.info("  curves:  %s", path / "curves.png")
     if config.trainer.patience and result.get("epoch") is not None:
         log.info("  These are the scores and the weights of epoch %d, the best on validation.", result["epoch"])
-    lacking = [name for name, entry in config.metrics.items() if entry and name not in result["metrics"]]
+    scored = {name.removeprefix("fitted_") for name in result["metrics"]}
+    lacking = [name for name, entry in config.metrics.items() if entry and name not in scored]
     if lacking and result["status"] == "finished":
         log.info("  It ended without %s. Add rerun=true to train it afresh with that.", ", ".join(lacking))
     version = other_version(result)

@@ -176,9 +176,12 @@ class ImageData:
         sizes = [sized(name, part.labels, origins.get(name)) for name, part in parts.items() if part is not None]
         return "\n".join([*sizes, *self.remarks(), *self.notes])
 
-    def remarks(self) -> list[str]:
-        """Its classes, and its official size if that is another."""
-        lines = [f"Classes: {some(self.class_names, 12)}"] if self.class_names else []
+    def remarks(self, labels: Array | None = None) -> list[str]:
+        """Returns lines for its classes, or those of `labels`, and for its official size if that is another."""
+        names = self.class_names or ()
+        if names and labels is not None:
+            names = tuple(names[label] for label in np.unique(labels) if label < len(names))
+        lines = [f"Classes: {some(names, 12)}"] if names else []
         if self.official_sizes and self.official_sizes != (len(self.train), len(self.test)):
             lines.append("The official data set has {:,} training and {:,} test images.".format(*self.official_sizes))
         return lines

@@ -13,7 +13,7 @@ from seqdraw.data.splits import Splits
 
 def describe(data: ImageData, splits: Splits) -> str:
     lines = [_describe_part(name, splits) for name in splits.parts]
-    lines += data.remarks()
+    lines += data.remarks(np.concatenate([part.labels for part in splits.parts.values()]))
     for name, true_labels in splits.true_labels.items():
         changed = splits.parts[name].labels != true_labels
         count = f"{changed.sum():,} of the {len(changed):,}"
