@@ -22,8 +22,11 @@ CHANGELOG = (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
 REPLACED = dict(re.findall(r"^\| `([^`]+)` \| `([^`]+)` \|$", CHANGELOG, re.MULTILINE))
 REMOVED_EXPERIMENTS = ("wswr_tuning", "wswr_contest", "wswr_mixing", "asr_tuning", "own_images")
 REMOVED = [*REPLACED, *(f"experiment={name} seed=0" for name in REMOVED_EXPERIMENTS)]
-# The changelog's overrides that undo a correction, by a word of the commands that it concerns.
-CORRECTED = {"recipe=probe": "model.head_calibrated=false"}
+# Settings that a correction has added, each with the value of the runs that it concerns. The changelog undoes them.
+CORRECTED = {
+    "model.head_calibrated": ("optimizer.name", "ridge"),
+    "task.with_replacement": ("sampler.name", "asr_pads"),
+}
 KEPT = [command for command in RECORDED["commands"] if command not in REMOVED]
 
 
@@ -36,22 +39,23 @@ def recorded_runs(command):
 
 
 def assert_resolves_to(command, recorded, apart_from=()):
-    """A setting that the release lacked must have its default."""
+    """A setting that the release lacked must have its default, unless it is a correction."""
     keys = {key for run in recorded for key in run}
 
     def resolved(config):
         decisive, typed = settings(config), flattened(as_tree(config))
         defaults = defaults_of(decisive)
         later = {key: value for key, value in decisive.items() if key not in keys and defaults.get(key, ...) != value}
+        for key, (concerned, value) in CORRECTED.items():
+            if decisive.get(concerned) == value and f"`{key}=false`" in CHANGELOG:
+                later.pop(key, None)
         return {key: typed[key] for key in keys & typed.keys()} | later
 
     def in_order(runs):
         kept = [{key: value for key, value in run.items() if key not in apart_from} for run in runs]
         return sorted(kept, key=lambda run: json.dumps(run, sort_keys=True))
 
-    undone = [override for word, override in CORRECTED.items() if word in command.split()]
-    assert all(override in CHANGELOG for override in undone)
-    assert in_order(map(resolved, planned(*command.split(), *undone))) == in_order(recorded)
+    assert in_order(map(resolved, planned(*command.split()))) == in_order(recorded)
 
 
 @pytest.mark.parametrize("command", slow_after(25, [one for one in KEPT if "experiment=" not in one]))

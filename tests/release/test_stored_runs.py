@@ -33,6 +33,7 @@ ONLY_BY_CONFIG_PATH = ("removed_loss", "own_builder", "copies", "copies_retrieva
 ADDED_KEYS = {
     "windows_table": ["dataset.encoding=cp1252"],
     "utf16_table": ["dataset.encoding=utf-16"],
+    "pads_retrieval": ["task.with_replacement=false"],
     "frozen": ["model.head_calibrated=false"],
 }
 

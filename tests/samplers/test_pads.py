@@ -10,10 +10,11 @@ import torch
 import torch.nn.functional as F
 
 from seqdraw.config.instantiate import instantiate
+from seqdraw.data.batching import BatchesWithReplacement
 from seqdraw.models import small_cnn
 from seqdraw.runs.name import settings
 from seqdraw.samplers import ASRSampler
-from tests.running import TINY, checkpoint_of, only_run, planned, train
+from tests.running import ROOT, TINY, checkpoint_of, only_run, planned, train
 from tests.samplers.test_draws import assert_fits
 
 FIRST = json.loads(Path(__file__).with_name("pads_first_histograms.json").read_text())
@@ -78,6 +79,7 @@ def test_it_counts_as_the_papers_recipe(arguments):
     "arguments",
     [
         "sampler=asr_pads loss.squared=false",
+        "sampler=asr_pads task.with_replacement=false",
         "sampler=asr_pads task.train_batch_norm_affine=false",
         "sampler=asr_ppo loss.squared=true",
         "sampler=distance task.train_batch_norm_affine=true",
@@ -87,7 +89,32 @@ def test_a_mixture_of_the_two_readings_does_not(arguments):
     assert planned("dataset=cub", *arguments.split())[0].protocol == "custom"
 
 
-def test_the_default_has_none_of_its_keys():
-    (default,), (pads,) = planned("dataset=cub"), planned("dataset=cub", "sampler=asr_pads")
-    own = {"sampler.anchor_as_positive", "sampler.histogram", "loss.squared", "task.train_batch_norm_affine"}
-    assert settings(pads).keys() - settings(default).keys() == own
+def test_it_differs_from_the_default_in_the_keys_that_the_manual_lists():
+    default, pads = (settings(planned("dataset=cub", f"sampler={name}")[0]) for name in ("asr_ppo", "asr_pads"))
+    manual = (
+        (ROOT / "docs" / "asr.md").read_text(encoding="utf-8").partition("## Two readings")[2].partition("\n## ")[0]
+    )
+    differing = {key for key in pads if pads[key] != default[key]} - {"sampler.name"}
+    assert len(differing) == 8 and all(f"`{key}`" in manual for key in differing)
+
+
+def test_its_batches_repeat_classes_and_images_as_often_as_draws_with_replacement_do():
+    labels = np.arange(100).repeat(50)
+    batching = BatchesWithReplacement(labels, 112, 2, steps=300)
+    batches = np.stack(batching.epoch(np.random.RandomState(0)))
+    classes = labels[batches[:, ::2]]
+    assert (classes == labels[batches[:, 1::2]]).all()
+    assert (classes[:, 2:] != classes[:, 1:-1]).all() and (classes[:, 2:] != classes[:, :-2]).all()
+    # A class that has not come yet is drawn with a chance of 1/100, then 1/99, and from then on 1/98.
+    expected = 100 * (1 - 0.99 * (98 / 99) * (97 / 98) ** 54)
+    assert np.mean([len(set(own)) for own in classes]) == pytest.approx(expected, abs=0.5) and round(expected) == 44
+    assert (batches[:, ::2] == batches[:, 1::2]).mean() == pytest.approx(1 / 50, abs=0.005)
+
+
+@pytest.mark.parametrize("classes", [2, 3, 9])
+def test_no_batch_has_more_of_a_class_than_averaging_allows_for(classes):
+    labels = np.arange(classes).repeat(20)
+    batching = BatchesWithReplacement(labels, 21, 2, steps=200)
+    batches = batching.epoch(np.random.RandomState(0))
+    assert max(np.bincount(labels[batch]).max() for batch in batches) <= batching.most_of_a_class()
+    assert {len(batch) for batch in batches} == {21}

@@ -1,4 +1,5 @@
 # @package _global_
-# PADS freezes batch norm's statistics, and trains its scales and shifts.
+# As the code of PADS has it.
 task:
-  train_batch_norm_affine: true
+  train_batch_norm_affine: true # batch norm keeps its statistics, and its scales and shifts train
+  with_replacement: true # a batch may repeat a class, and an image

@@ -1,5 +1,7 @@
 """Which images make up each batch of an epoch."""
 
+import math
+
 import numpy as np
 
 from seqdraw.data.images import Array
@@ -41,3 +43,30 @@ class BalancedBatches:
         turns = [np.maximum(np.arange(len(members)) - self.per_class + 1, 0) for members in chosen]
         images = np.concatenate([random.permutation(members) for members in chosen])
         return images[np.argsort(np.concatenate(turns), kind="stable")[: self.batch_size]]
+
+
+class BatchesWithReplacement(BalancedBatches):
+    """Batches as the code of PADS draws them: `per_class` images of a class at a time, and both with replacement.
+
+    Only the two classes that came last cannot come next.
+    """
+
+    def most_of_a_class(self) -> int:
+        return self.per_class * math.ceil(self._groups / (1 + self._barred))
+
+    @property
+    def _groups(self) -> int:
+        return math.ceil(self.batch_size / self.per_class)
+
+    @property
+    def _barred(self) -> int:
+        return min(2, len(self.classes) - 1)
+
+    def _batch(self, random: np.random.RandomState) -> Array:
+        drawn: list[int] = []
+        while len(drawn) < self._groups:
+            chosen = random.randint(len(self.classes))
+            if chosen not in drawn[-self._barred :]:
+                drawn.append(chosen)
+        images = np.concatenate([random.choice(self.classes[chosen], self.per_class) for chosen in drawn])
+        return images[: self.batch_size]

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from seqdraw.config.checks import may_validate, refuse_what_needs_validation
 from seqdraw.config.instantiate import instantiate, target_of
 from seqdraw.config.schema import Config
-from seqdraw.data.batching import BalancedBatches
+from seqdraw.data.batching import BalancedBatches, BatchesWithReplacement
 from seqdraw.data.images import ImageData
 from seqdraw.data.loaders import Inputs, Loader, augmentation_keys
 from seqdraw.data.splits import Splits, for_retrieval
@@ -45,6 +45,7 @@ class Retrieval(Task):
         recall_ks: list[int],
         steps_per_epoch: int | None = None,
         train_batch_norm_affine: bool = False,
+        with_replacement: bool = False,
     ) -> None:
         check_count("dimensions", dimensions, 2, 65_536)
         check_count("images_per_class", images_per_class, 2)
@@ -57,6 +58,7 @@ class Retrieval(Task):
             check_count("recall_ks entry", k)
         self.config, self.dimensions, self.images_per_class, self.ks = config, dimensions, images_per_class, recall_ks
         self._steps = steps_per_epoch
+        self._batching = BatchesWithReplacement if with_replacement else BalancedBatches
         # Batch norm that starts from scratch has no statistics worth keeping.
         self.freezes_batch_norm = freeze_batch_norm and bool(config.model.get("weights")) and not config.model["frozen"]
         self.trains_batch_norm_affine = train_batch_norm_affine
@@ -128,7 +130,7 @@ class Retrieval(Task):
         return self.sampler.count_validations(steps) * len(splits.validation)
 
     def _balanced_batches(self, splits: Splits) -> BalancedBatches:
-        return BalancedBatches(splits.train.labels, self.config.trainer.batch_size, self.images_per_class, self._steps)
+        return self._batching(splits.train.labels, self.config.trainer.batch_size, self.images_per_class, self._steps)
 
     def setup(self, splits: Splits, model: nn.Module, loss: nn.Module, runtime: Runtime) -> None:
         config, self.splits, self.runtime = self.config, splits, runtime

@@ -104,6 +104,7 @@ sampler:
     learning_rate: 1.0e-2
     # A dotted key is a setting of another group, which the method brings.
     task.train_batch_norm_affine: true
+    task.with_replacement: true
     loss.squared: true
 # Keys that only one loss has.
 of_one_loss: {loss.squared: triplet}
