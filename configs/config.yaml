@@ -57,6 +57,7 @@ dataset:
   max_classes: null # keep only the first classes
   val_fraction: 0.0
   val_whole_classes: false # for retrieval: hold classes out, not images
+  val_last_classes: false # those classes are the last ones, and not drawn at random
   unseen_classes: null # for retrieval: true tests on half of the classes, false on all; null keeps a split that you gave
   split_seed: 0
   skip_broken: false

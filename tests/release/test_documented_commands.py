@@ -26,6 +26,7 @@ REMOVED = [*REPLACED, *(f"experiment={name} seed=0" for name in REMOVED_EXPERIME
 CORRECTED = {
     "model.head_calibrated": ("optimizer.name", "ridge"),
     "task.with_replacement": ("sampler.name", "asr_pads"),
+    "dataset.val_last_classes": ("sampler.name", "asr_pads"),
 }
 KEPT = [command for command in RECORDED["commands"] if command not in REMOVED]
 

@@ -11,8 +11,10 @@ import torch.nn.functional as F
 
 from seqdraw.config.instantiate import instantiate
 from seqdraw.data.batching import BatchesWithReplacement
+from seqdraw.data.images import ImageData, Split
 from seqdraw.models import small_cnn
 from seqdraw.runs.name import settings
+from seqdraw.runs.reading import split_data
 from seqdraw.samplers import ASRSampler
 from tests.running import ROOT, TINY, checkpoint_of, only_run, planned, train
 from tests.samplers.test_draws import assert_fits
@@ -118,3 +120,11 @@ def test_no_batch_has_more_of_a_class_than_averaging_allows_for(classes):
     batches = batching.epoch(np.random.RandomState(0))
     assert max(np.bincount(labels[batch]).max() for batch in batches) <= batching.most_of_a_class()
     assert {len(batch) for batch in batches} == {21}
+
+
+@pytest.mark.parametrize(("sampler", "is_last"), [("asr_pads", True), ("asr_ppo", False)])
+def test_on_sop_it_validates_on_the_last_classes(sampler, is_last):
+    labels = np.arange(2 * 11_318).repeat(2)
+    train, test = (Split(np.zeros((len(half), 1, 1, 3), np.uint8), half) for half in np.split(labels, 2))
+    splits = split_data(planned("dataset=sop", f"sampler={sampler}")[0], ImageData(train, test, 2 * 11_318))
+    assert (np.unique(splits.validation.labels).tolist() == list(range(9620, 11_318))) == is_last

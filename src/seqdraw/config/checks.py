@@ -74,6 +74,8 @@ def _check_data(config: Config) -> None:
     check_number("dataset.fraction", dataset.fraction, 0, 1, above=True)
     check_number("dataset.val_fraction", dataset.val_fraction, 0, 0.9)
     check_count("dataset.image_size", dataset.image_size, 8, 2048)
+    if dataset.val_last_classes and not dataset.val_whole_classes:
+        raise UserError("dataset.val_last_classes chooses whole classes. Add dataset.val_whole_classes=true.")
     if dataset.max_classes is not None:
         check_count("dataset.max_classes", dataset.max_classes, 4)
     if {len(dataset.mean), len(dataset.std)} - {0, 3} or min(dataset.std, default=1) <= 0:

@@ -23,6 +23,7 @@ class DatasetConfig:
     max_classes: int | None = MISSING
     val_fraction: float = MISSING
     val_whole_classes: bool = MISSING
+    val_last_classes: bool = MISSING
     unseen_classes: bool | None = MISSING
     split_seed: int = MISSING
     skip_broken: bool = MISSING

@@ -96,6 +96,12 @@ def hold_out_classes(split: Split, fraction: float, seed: int) -> tuple[Split, S
     return _divide(split, np.isin(split.labels, classes[: max(2, round(fraction * len(classes)))]))
 
 
+def hold_out_last_classes(split: Split, fraction: float) -> tuple[Split, Split]:
+    """The rest, and the last classes, whole. The share that trains is rounded down, as in the code of PADS."""
+    classes = np.unique(split.labels)
+    return _divide(split, np.isin(split.labels, classes[min(int(len(classes) * (1 - fraction)), len(classes) - 2) :]))
+
+
 def first_classes(split: Split, count: int) -> Split:
     return split.take(np.flatnonzero(np.isin(split.labels, np.unique(split.labels)[:count])))
 

@@ -24,6 +24,7 @@ class SplitOptions(Protocol):
     max_classes: int | None
     val_fraction: float
     val_whole_classes: bool
+    val_last_classes: bool
     unseen_classes: bool | None
     split_seed: int
 
@@ -179,7 +180,10 @@ def _with_validation(splits: Splits, data: ImageData, options: SplitOptions, min
         return _noted(splits, "The data has its own validation images, so dataset.val_fraction holds none out.")
     fraction, seed, units = options.val_fraction, options.split_seed, linked_units(data)
     if options.val_whole_classes:
-        train, validation = hold_out.hold_out_classes(splits.train, fraction, seed)
+        if options.val_last_classes:
+            train, validation = hold_out.hold_out_last_classes(splits.train, fraction)
+        else:
+            train, validation = hold_out.hold_out_classes(splits.train, fraction, seed)
         share = len(np.unique(validation.labels)) / len(np.unique(splits.train.labels))
         origin = f"{percent(share)} of the training classes, held out whole"
     else:

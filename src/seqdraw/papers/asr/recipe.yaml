@@ -105,6 +105,7 @@ sampler:
     # A dotted key is a setting of another group, which the method brings.
     task.train_batch_norm_affine: true
     task.with_replacement: true
+    dataset.val_last_classes: {by_dataset: {sop: true}, otherwise: false}
     loss.squared: true
 # Keys that only one loss has.
 of_one_loss: {loss.squared: triplet}
