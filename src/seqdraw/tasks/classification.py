@@ -3,6 +3,7 @@
 import math
 from collections.abc import Generator
 from contextlib import closing
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from seqdraw.algorithms import Algorithm, Learner, Samples
 from seqdraw.config.instantiate import instantiate
 from seqdraw.config.schema import Config
 from seqdraw.data.batching import in_batches
-from seqdraw.data.images import Array, ImageData
+from seqdraw.data.images import Array, ImageData, ImageFiles
 from seqdraw.data.loaders import Inputs, Loader, augmentation_keys
 from seqdraw.data.splits import Splits, for_classification
 from seqdraw.errors import UserError
@@ -58,6 +59,7 @@ class Classification(Task):
     capturable = True
     takes_algorithms = True
     algorithm: Algorithm | None = None
+    _with_aspect: Loader | None = None
 
     def __init__(self, config: Config) -> None:
         self.config, self.batch_size = config, config.trainer.batch_size
@@ -76,7 +78,8 @@ class Classification(Task):
         return len(in_batches(np.arange(len(splits.train)), self.batch_size))
 
     def count_scored(self, splits: Splits) -> int:
-        return super().count_scored(splits) + len(_wrongly_labelled(splits, self.may_estimate))
+        again = len(splits.test) if self.config.dataset.square_test_resize and not self.may_estimate else 0
+        return super().count_scored(splits) + again + len(_wrongly_labelled(splits, self.may_estimate))
 
     def setup(self, splits: Splits, model: nn.Module, loss: nn.Module, runtime: Runtime) -> None:
         config, self.splits, self.runtime = self.config, splits, runtime
@@ -89,6 +92,9 @@ class Classification(Task):
         self.evaluations = {prefix: make_scoring_loader(config, scored, runtime)}
         if splits.validation is not None:
             self.evaluations["val_"] = make_scoring_loader(config, splits.validation, runtime)
+        if _squashes_test_images(config, splits):
+            usual = replace(config, dataset=replace(config.dataset, square_test_resize=False))
+            self._with_aspect = make_loader(usual, splits.test, runtime)
         self.augment = make_input_augmentation(config, self.train)
         self.mix = config.augment.batch and instantiate(
             "augment.batch", config.augment.batch, num_classes=splits.classes
@@ -154,6 +160,9 @@ class Classification(Task):
             logits, labels = self._logits(loader), torch.from_numpy(loader.split.labels)
             scores |= {f"{prefix}top{k}": top_k_accuracy(logits, labels, k) for k in self.ks}
             scores |= {prefix + name: float(metric(logits, labels)) for name, metric in self.metrics.items()}
+        if self._with_aspect is not None and not self.may_estimate:
+            logits, labels = self._logits(self._with_aspect), torch.from_numpy(self.splits.test.labels)
+            scores |= {f"aspect_top{k}": top_k_accuracy(logits, labels, k) for k in self.ks}
         wrong = _wrongly_labelled(self.splits, self.may_estimate)
         if len(wrong):
             logits, given = self._logits(self.train, wrong), torch.from_numpy(self.train.split.labels[wrong])
@@ -183,8 +192,13 @@ class Classification(Task):
         return files if self.algorithm is None else files | self.algorithm.files()
 
     def close(self) -> None:
-        for loader in (self.train, *self.evaluations.values()):
+        for loader in filter(None, (self.train, self._with_aspect, *self.evaluations.values())):
             loader.close()
+
+
+def _squashes_test_images(config: Config, splits: Splits) -> bool:
+    """The result is then also scored with the images' aspect ratio kept, which is the usual way."""
+    return config.dataset.square_test_resize and isinstance(splits.test.images, ImageFiles) and len(splits.test) > 0
 
 
 def _wrongly_labelled(splits: Splits, may_estimate: bool) -> Array:
