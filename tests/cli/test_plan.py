@@ -150,7 +150,7 @@ def test_only_the_papers_recipe_is_called_paper(overrides, protocol):
         ("+dataset.colour=red", "dataset=cifar100 has no key dataset.colour"),
         ("+task.depth=2", "task=classification has no key task.depth"),
         ("dataset=demo model=resnet18 +model.depht=2", "has no key model.depht"),
-        ("+augment.degrees=2", "There is no key augment.degrees"),
+        ("+augment.shear=2", "There is no key augment.shear"),
         ("+tuned.sgd.rate=2", "No option reads tuned.sgd.rate"),
         ("+tuned.step.milestone=[1]", "No option reads tuned.step.milestone"),
         ("dataset=demo model=resnet18 +model.checkpoint_path=a.pt", "model.weights names the weights"),

@@ -50,7 +50,7 @@ def test_a_photo_is_turned_as_its_tag_says(tmp_path):
 def test_batched_augmentation_is_torchvisions_crop_flip_and_rotation(device):
     images, uniforms = torch.randint(1, 256, (40, 32, 32, 3), dtype=torch.uint8), torch.rand(40, 4)
     order = torch.randperm(40)
-    ours = crop_flip_rotate(images.to(device), order.to(device), uniforms.to(device)).cpu()
+    ours = crop_flip_rotate(images.to(device), order.to(device), uniforms.to(device), 4, 15).cpu()
     for got, image, (x, y, flip, turn) in zip(ours, images[order], uniforms.tolist(), strict=True):
         expected = tv.crop(tv.pad(image.permute(2, 0, 1), [4]), int(9 * y), int(9 * x), 32, 32)
         expected = tv.rotate(expected.flip(2) if flip < 0.5 else expected, 30 * turn - 15)

@@ -4,7 +4,7 @@ import pytest
 
 from seqdraw.runs.completion import follows_a_paper
 from seqdraw.runs.name import settings
-from tests.running import planned, python
+from tests.running import TINY, planned, python, task_of
 
 
 @cache
@@ -76,3 +76,13 @@ def test_a_users_own_method_with_the_papers_settings_is_the_papers():
 
 def test_it_needs_neither_torch_nor_hydra():
     assert python("import sys, seqdraw.papers.recipes; print({'torch', 'hydra'} & set(sys.modules))") == "set()\n"
+
+
+def test_the_papers_padding_and_rotation_are_settings_that_act():
+    assert not follows_a_paper(composed() | {"augment.degrees": 0})
+    task = task_of(*planned(*TINY, "loss=ce", "augment.padding=0", "augment.degrees=0"))
+    inputs = next(task.batches(1, 0)).inputs
+    augmented, plain = task.train.load(inputs)[0], task.train.load(inputs._replace(uniforms=None))[0]
+    assert all(one.equal(other) or one.equal(other.flip(2)) for one, other in zip(augmented, plain, strict=True))
+    with pytest.raises(ValueError, match="act only on images in an array"):
+        task_of(*planned(*TINY, "loss=ce", "augment=none", "augment.degrees=5"))

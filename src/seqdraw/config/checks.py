@@ -73,6 +73,8 @@ def _check_data(config: Config) -> None:
     check_number("noise", config.noise.rate, 0, 1)
     check_number("dataset.fraction", dataset.fraction, 0, 1, above=True)
     check_number("dataset.val_fraction", dataset.val_fraction, 0, 0.9)
+    check_count("augment.padding", config.augment.padding, 0, 2048)
+    check_number("augment.degrees", config.augment.degrees, 0, 180)
     check_count("dataset.image_size", dataset.image_size, 8, 2048)
     if dataset.val_last_classes and not dataset.val_whole_classes:
         raise UserError("dataset.val_last_classes chooses whole classes. Add dataset.val_whole_classes=true.")

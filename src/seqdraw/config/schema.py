@@ -47,6 +47,8 @@ class NoiseConfig:
 class AugmentConfig:
     name: str = MISSING
     crop_and_flip: bool = MISSING
+    padding: int = MISSING
+    degrees: float = MISSING
     image: Any = MISSING
     batch: Any = MISSING
     inputs: Any = MISSING

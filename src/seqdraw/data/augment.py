@@ -9,14 +9,12 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-PADDING = 4
-MAX_DEGREES = 15
 # Test images are resized to 256 for a crop of 224.
 TEST_MARGIN = 256 / 224
 _LONGEST_RATIO = 32
 
 
-def crop_flip_rotate(images: Tensor, indices: Tensor, uniforms: Tensor) -> Tensor:
+def crop_flip_rotate(images: Tensor, indices: Tensor, uniforms: Tensor, padding: int, degrees: float) -> Tensor:
     """torchvision's padded crop, flip and rotation in one gather, with its own draw for each image.
 
     `images` is (count, size, size, 3) and `uniforms` (batch, 4): two shifts, the flip and the angle.
@@ -24,7 +22,7 @@ def crop_flip_rotate(images: Tensor, indices: Tensor, uniforms: Tensor) -> Tenso
     size = images.shape[1]
     centre = (size - 1) / 2
     shift_x, shift_y, flip, turn = uniforms[:, :, None, None].unbind(1)
-    angle = (2 * turn - 1) * math.radians(MAX_DEGREES)
+    angle = (2 * turn - 1) * math.radians(degrees)
     x = torch.arange(size, device=images.device) - centre
     y = x[:, None]
 
@@ -33,8 +31,8 @@ def crop_flip_rotate(images: Tensor, indices: Tensor, uniforms: Tensor) -> Tenso
     column = (mirror * angle.cos() * x + (centre - mirror * angle.sin() * y)).round_()
     row = (angle.sin() * x + (centre + angle.cos() * y)).round_()
     reach = torch.maximum((column - centre).abs_(), (row - centre).abs_())
-    column += (shift_x * (2 * PADDING + 1)).floor() - PADDING
-    row += (shift_y * (2 * PADDING + 1)).floor() - PADDING
+    column += (shift_x * (2 * padding + 1)).floor() - padding
+    row += (shift_y * (2 * padding + 1)).floor() - padding
     reach = torch.maximum(reach, torch.maximum((column - centre).abs_(), (row - centre).abs_()))
     pixel = column.add_(row, alpha=size).clamp_(0, size * size - 1).long().flatten(1)[:, :, None]
     gathered = images.index_select(0, indices).flatten(1, 2).gather(1, pixel.expand(-1, -1, 3))

@@ -49,6 +49,8 @@ class Pipeline:
     workers: int = 0
     crop_and_flip: bool = True
     transform: Callable[[Tensor], Tensor] | None = None  # of each uint8 training image, after the crop
+    padding: int = 4  # of the crop of an image in an array
+    degrees: float = 15  # its largest rotation
 
 
 def augmentation_keys(batches: Sequence[Array], random: np.random.RandomState) -> list[Array]:
@@ -142,7 +144,9 @@ class Loader:
         assert self._resident is not None
         if inputs.uniforms is None:
             return self._resident.index_select(0, inputs.indices)
-        return crop_flip_rotate(self._resident, inputs.indices, inputs.uniforms)
+        return crop_flip_rotate(
+            self._resident, inputs.indices, inputs.uniforms, self.pipeline.padding, self.pipeline.degrees
+        )
 
     def _normalised(self, pixels: Tensor) -> Tensor:
         # Over whole rows, because a last dimension of 3 does not vectorise.

@@ -4,9 +4,11 @@ import torch
 from torch import nn
 
 from seqdraw.config.instantiate import instantiate
+from seqdraw.config.parsing import shared_defaults
 from seqdraw.config.schema import Config
 from seqdraw.data.images import Split
 from seqdraw.data.loaders import Loader, Pipeline
+from seqdraw.errors import UserError
 from seqdraw.tasks.runtime import Runtime
 
 
@@ -21,8 +23,15 @@ def make_loader(config: Config, split: Split, runtime: Runtime, keep_decoded: bo
         runtime.workers,
         augment.crop_and_flip,
         instantiate("augment.image", augment.image) if augment.image else None,
+        augment.padding,
+        augment.degrees,
     )
-    return Loader(split, pipeline, keep_decoded)
+    loader = Loader(split, pipeline, keep_decoded)
+    is_turned = augment.crop_and_flip and loader.is_on_device and not loader.holds_features
+    usual = shared_defaults()["augment"]
+    if not is_turned and (augment.padding, augment.degrees) != (usual["padding"], usual["degrees"]):
+        raise UserError("augment.padding and augment.degrees act only on images in an array, as CIFAR's. Drop them.")
+    return loader
 
 
 def make_scoring_loader(config: Config, split: Split, runtime: Runtime) -> Loader:

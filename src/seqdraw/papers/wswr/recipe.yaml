@@ -36,6 +36,8 @@ datasets:
     dataset.mean: [0.5071, 0.4865, 0.4409]
     dataset.std: [0.2673, 0.2564, 0.2762]
     dataset.square_test_resize: false
+    augment.padding: 4
+    augment.degrees: 15
     model.name: resnet18
     optimizer.weight_decay: 1.0e-3
     schedule.length: 200
