@@ -256,3 +256,13 @@ def test_the_lines_name_only_the_classes_and_the_scores_that_the_run_has(tmp_pat
     assert train(tmp_path / "runs", *command, "dataset.max_classes=4", "dataset.test=none") == 0
     printed = capsys.readouterr().out
     assert "Classes: a, b, c, d\n" in printed and "ended without" not in printed
+
+
+def test_what_seqdraw_writes_inside_data_dir_is_never_data(tmp_path, monkeypatch):
+    monkeypatch.chdir(class_tree(tmp_path, "abc"))
+    command = ["dataset=folder", "data_dir=.", "cache_dir=cache", *SMALL, *CLASSIFY]
+    write_image(tmp_path / "cache" / "unpacked" / "0.jpg", 77)
+    assert train("runs", *command, "trainer.plots=true") == train("runs", *command) == train("other", *command) == 0
+    for out_dir in ("runs", "other"):
+        assert json.loads((only_run(out_dir) / "model.json").read_text())["classes"] == ["a", "b", "c"]
+    assert train(".", *command) == 1

@@ -7,11 +7,12 @@ from seqdraw.config.checks import refuse_what_needs_validation
 from seqdraw.config.instantiate import prepare
 from seqdraw.config.schema import Config
 from seqdraw.data.decode import refuse_missing, without_broken
-from seqdraw.data.disk.purpose import reading_for
+from seqdraw.data.disk.purpose import apart_from, reading_for
 from seqdraw.data.images import ImageData
 from seqdraw.data.leaks import without_leaks
 from seqdraw.data.splits import Splits
 from seqdraw.errors import UserError
+from seqdraw.runs.name import reads_own_images
 from seqdraw.tasks.label_noise import with_noise
 from seqdraw.tasks.task import make_task
 
@@ -23,7 +24,7 @@ def reader_of(config: Config) -> Callable[[], ImageData]:
 
 
 def read_data(config: Config) -> ImageData:
-    with reading_for(dry_run=config.dry_run, fetch=config.fetch):
+    with reading_for(dry_run=config.dry_run, fetch=config.fetch), apart_from(_outputs(config)):
         data = reader_of(config)()
     if config.dataset.skip_broken:
         data = without_broken(data, Path(config.cache_dir).expanduser())
@@ -33,6 +34,19 @@ def read_data(config: Config) -> ImageData:
             f"{config.data_dir} has {len(data.train)} training and {len(data.test)} test images. Check data_dir."
         )
     return data
+
+
+def _outputs(config: Config) -> list[Path]:
+    """Returns the folders that seqdraw writes to, whose pictures must not be taken for a user's own."""
+    if not reads_own_images(config):
+        return []
+    outputs = {key: Path(getattr(config, key)).expanduser() for key in ("out_dir", "cache_dir")}
+    for key, folder in outputs.items():
+        if folder.resolve() == Path(config.data_dir).expanduser().resolve():
+            raise UserError(
+                f"{key} is data_dir itself, so what seqdraw writes would be read as data. Use another {key}."
+            )
+    return list(outputs.values())
 
 
 def split_data(config: Config, data: ImageData) -> Splits:

@@ -12,6 +12,7 @@ import numpy as np
 
 from seqdraw.data.disk.cache import Arrays, cached_arrays, source_key
 from seqdraw.data.disk.changes import stamp, statuses
+from seqdraw.data.disk.purpose import is_output
 from seqdraw.data.images import ImageFiles, Split, file_digest
 from seqdraw.data.phrases import counted, some
 from seqdraw.errors import UserError
@@ -40,7 +41,7 @@ def subfolders(folder: Path) -> list[Path]:
     try:
         with os.scandir(folder) as entries:
             found = [Path(entry) for entry in entries if not entry.is_file(follow_symlinks=False)]
-        return sorted(path for path in found if not is_clutter(path.name) and path.is_dir())
+        return sorted(path for path in found if not is_clutter(path.name) and path.is_dir() and not is_output(path))
     except (FileNotFoundError, NotADirectoryError):
         return []
     except OSError as error:
@@ -62,7 +63,9 @@ def _walk(folder: Path, refuse: bool = True) -> Iterator[tuple[str, list[str]]]:
         children[:] = sorted(
             child
             for child in children
-            if not is_clutter(child) and os.path.realpath(Path(parent, child)) not in visited
+            if not is_clutter(child)
+            and not is_output(Path(parent, child))
+            and os.path.realpath(Path(parent, child)) not in visited
         )
         yield parent, sorted(name for name in names if not is_clutter(name))
 
