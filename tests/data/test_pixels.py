@@ -10,13 +10,18 @@ from scipy.stats import ks_2samp
 from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional as tv
 
+from seqdraw import api
 from seqdraw.data.augment import centre_crop, crop_box, crop_flip_rotate
 from seqdraw.data.decode import decode
 from seqdraw.data.loaders import Loader, Pipeline, augmentation_keys
 from seqdraw.data.readers import read_demo, read_folder
+from seqdraw.data.rendering import Rendering, to_rgb
+from seqdraw.data.survey import with_rendering
 from seqdraw.errors import UserError
 from seqdraw.streams import stream
 from tests.data import trees
+from tests.data.test_leaks import CLASSIFY, SMALL
+from tests.running import only_run, planned, task_of, train
 
 RED = Image.new("RGB", (12, 8), (200, 30, 40))
 MEAN, STD = [0.4, 0.5, 0.6], [0.2, 0.25, 0.3]
@@ -104,12 +109,12 @@ def test_a_truncated_image_is_named_in_one_line(tmp_path, workers):
 @pytest.mark.parametrize(
     ("dtype", "stored", "expected", "said"),
     [
-        ("uint16", (1030, 1270), (64, 79), "0 to 4,095"),
-        ("uint16", (256, 51400), (1, 200), "0 to 65,535"),
-        ("int32", (10, 200), (10, 200), "0 to 255"),
-        ("int32", (-1000, 3_000_000), (0, 255), "its own"),
+        ("uint16", (1030, 1270), (64, 79), "0 to 4,096"),
+        ("uint16", (256, 51400), (1, 200), "0 to 65,536"),
+        ("int32", (10, 200), (10, 200), "0 to 256"),
+        ("int32", (-1000, 3_000_000), (0, 255), "-1,000 to 3e+06"),
         ("float32", (0.1, 0.4), (25, 102), "0 to 1"),
-        ("float32", (1e-6, 3e-6), (0, 255), "its own"),
+        ("float32", (1e-6, 3e-6), (0, 255), "1e-06 to 3e-06"),
         ("float32", (np.nan, 0.5), (0, 128), "0 to 1"),
     ],
 )
@@ -118,14 +123,42 @@ def test_deep_tiffs_keep_their_contrast_and_the_scale_is_said(tmp_path, cache, d
         path.parent.mkdir(exist_ok=True)
         Image.fromarray(np.array([stored], dtype)).save(path)
     assert np.asarray(decode(path)).tolist() == [[[value] * 3 for value in expected]]
-    assert f"scaled to 8 bits from {said}" in read_folder(tmp_path, cache).summary()
+    data = with_rendering(read_folder(tmp_path, cache), cache)
+    assert np.array_equal(decode(path, rendering=data.rendering), decode(path)) and f"from {said}:" in data.summary()
 
 
-def test_deep_images_on_several_scales_are_called_incomparable(tmp_path, cache):
+def test_deep_images_share_one_scale_in_training_and_in_the_stored_model(tmp_path):
     for name, value in (("dark", 3000), ("bright", 48000)):
-        (tmp_path / name).mkdir()
-        Image.fromarray(np.full((4, 4), value, np.uint16)).save(tmp_path / name / "a.png")
-    assert "brightness is not comparable" in read_folder(tmp_path, cache).summary()
+        (tmp_path / "photos" / name).mkdir(parents=True)
+        for number in range(6):
+            Image.fromarray(np.full((8, 8), value + number, np.uint16)).save(
+                tmp_path / "photos" / name / f"{number}.png"
+            )
+    command = ["dataset=folder", f"data_dir={tmp_path / 'photos'}", *SMALL, *CLASSIFY, "augment=none"]
+    images, labels = next(task_of(*planned(*command)).train.in_order(100))
+    assert train(tmp_path / "runs", *command) == 0
+    model = api.load(only_run(tmp_path / "runs"))
+    for label, (name, value) in enumerate([("bright", 48000), ("dark", 3000)]):
+        expected = (value // 256 / 255 - 0.485) / 0.229
+        assert images[labels == label, 0].unique().tolist() == pytest.approx([expected], abs=1e-5)
+        prepared = model.preprocess(Image.open(tmp_path / "photos" / name / "0.png"))
+        assert prepared[0].unique().tolist() == pytest.approx([expected], abs=1e-5)
+    Image.fromarray(np.ones((8, 8), np.float32)).save(tmp_path / "photos" / "dark" / "float.tif")
+    assert train(tmp_path / "runs", *command) == 1
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
+@pytest.mark.parametrize(("ink", "ground"), [(0, 255), (255, 0)])
+def test_a_drawing_on_a_transparent_ground_stays_visible(mode, ink, ground):
+    drawing = Image.fromarray(np.array([[[ink] * 3 + [255], [ink] * 3 + [0]]], np.uint8)).convert(mode)
+    assert np.asarray(to_rgb(drawing, rendering=Rendering())).tolist() == [[[ink] * 3, [ground] * 3]]
+
+
+def test_only_real_transparency_changes_the_name_of_the_data(tmp_path, cache):
+    root = trees.class_tree(tmp_path, "ab")
+    for alpha, is_changed in ((255, False), (0, True)):
+        Image.new("RGBA", (4, 4), (9, 9, 9, alpha)).save(root / "a" / "drawing.png")
+        assert bool(with_rendering(read_folder(root, cache), cache).rendering_name) == is_changed
 
 
 @pytest.mark.parametrize("shape", [(3, 200), (201, 4)])

@@ -29,7 +29,7 @@ REMOVED_LOSSES = {
     "loss=wswr_mixed": "loss=wswr_exact loss.p_k=[0.9,0,0,0,0.1]",
 }
 # It also says why these runs of 4ba1574 need --config-path.
-ONLY_BY_CONFIG_PATH = ("removed_loss", "own_builder", "copies", "copies_retrieval")
+ONLY_BY_CONFIG_PATH = ("removed_loss", "own_builder", "copies", "copies_retrieval", "deep")
 ADDED_KEYS = {
     "windows_table": ["dataset.encoding=cp1252"],
     "utf16_table": ["dataset.encoding=utf-16"],

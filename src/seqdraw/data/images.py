@@ -1,6 +1,7 @@
 """What a reader returns: labelled images, in memory or on disk."""
 
 import hashlib
+import json
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 
 from seqdraw.data.disk.packs import open_image
 from seqdraw.data.phrases import sized, some
+from seqdraw.data.rendering import Rendering
 from seqdraw.errors import UserError
 
 Array = NDArray[Any]
@@ -31,6 +33,7 @@ class ImageFiles:
     spans: Array  # (images, 2): where each starts and stops in `names`
     sizes: Array  # in bytes; -1 if the file is missing
     upright: bool = False  # whether to turn a photo as its EXIF tag says
+    rendering: Rendering | None = None
 
     @classmethod
     def pack(cls, root: Path, paths: Sequence[str], sizes: Sequence[int] | Array) -> Self:
@@ -168,6 +171,26 @@ class ImageData:
         facts = {name: getattr(self, name) for name in ("contents", "groups", "is_query", "is_gallery")}
         facts = {name: values[kept] for name, values in facts.items() if values is not None}
         return replace(self, train=train, test=test, validation=validation[0] if validation else None, **facts)
+
+    @property
+    def rendering(self) -> Rendering | None:
+        return self.train.images.rendering if isinstance(self.train.images, ImageFiles) else None
+
+    @property
+    def rendering_name(self) -> list[str]:
+        """A digest of its rendering in a list, which is empty if that changes none of its images."""
+        if self.rendering in (None, Rendering()):
+            return []
+        return [hashlib.sha256(json.dumps(self.rendering).encode()).hexdigest()[:8]]
+
+    def rendered(self, rendering: Rendering | None) -> "ImageData":
+        train, test, *validation = (
+            replace(part, images=replace(part.images, rendering=rendering))
+            if isinstance(part.images, ImageFiles)
+            else part
+            for part in self.parts
+        )
+        return replace(self, train=train, test=test, validation=validation[0] if validation else None)
 
     def summary(self) -> str:
         """What was read, and what was left out. A run describes the splits that it uses."""

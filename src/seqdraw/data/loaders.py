@@ -213,7 +213,7 @@ class _DecodedBatches(Dataset[Tensor | UserError]):
         pixels = _empty_pixels(len(indices), size, size, 3)
         for row, index in enumerate(indices):
             try:
-                image = decode(self.files.location(index), self.files.upright)
+                image = decode(self.files.location(index), self.files.upright, self.files.rendering)
             except UserError as error:
                 return error  # Raised in a worker, it would arrive wrapped in a traceback.
             pixels[row] = self._prepared(image, None if keys is None else int(keys[row]))

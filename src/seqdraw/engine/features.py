@@ -44,7 +44,9 @@ def store_for(config: Config, data: ImageData, runtime: Runtime, known_checksum:
     """Features are computed in fp32, whatever the run's precision, so that they serve every run."""
     preprocessing = [getattr(config.dataset, key) for key in ("image_size", "mean", "std", "square_test_resize")]
     contents = known_checksum or checksum(data, _folder(config).parent)
-    key = _key(config, data.fingerprint, contents, preprocessing, *map(fingerprint_of, data.parts[2:]))
+    key = _key(
+        config, data.fingerprint, contents, preprocessing, *map(fingerprint_of, data.parts[2:]), *data.rendering_name
+    )
     network = cache(lambda: replace(runtime, precision="fp32").place(seeded_network(config, 0)).eval())
 
     def embed(numbers: Array) -> Rows:
@@ -56,7 +58,7 @@ def store_for(config: Config, data: ImageData, runtime: Runtime, known_checksum:
     if contents is None or len(files) < len(data.parts):  # Too many files to read, or none.
         return by_number
     keys = np.concatenate([content_keys(part, _folder(config).parent) for part in files])
-    folder = _folder(config) / f"v3-{_key(config, preprocessing, files[0].upright)}"
+    folder = _folder(config) / f"v3-{_key(config, preprocessing, files[0].upright, *data.rendering_name)}"
     return _ByBytes(folder, keys.view(np.int64), embed, by_number)
 
 

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from seqdraw.data.decode import decode
 from seqdraw.data.images import Array, ImageFiles
+from seqdraw.data.rendering import Rendering
 from seqdraw.errors import UserError
 from seqdraw.inference.gallery import Match
 
@@ -43,7 +44,7 @@ def suspects_sheet(images: Array | ImageFiles, captions: list[str], title: str) 
 
 def _show(axes: Axes, path: str, caption: str) -> None:
     try:
-        image = decode(path, True)
+        image = decode(path, True, Rendering())
         image.thumbnail((200, 200))
         axes.imshow(image)
     except UserError:  # A saved gallery's images may have moved.

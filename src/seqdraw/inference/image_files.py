@@ -51,7 +51,8 @@ class _Images(Dataset[tuple[str, Tensor | None]]):
 
     def __getitem__(self, index: int) -> tuple[str, Tensor | None]:
         try:
-            return self.paths[index], self.preprocess(decode(self.paths[index], self.preprocess.upright))
+            image = decode(self.paths[index], self.preprocess.upright, self.preprocess.rendering)
+            return self.paths[index], self.preprocess(image)
         except UserError:
             return self.paths[index], None
 

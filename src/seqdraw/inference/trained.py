@@ -92,7 +92,9 @@ class TrainedModel(nn.Module):
 
     def digest(self) -> str:
         """Equal for two models only if they make the same of an image."""
-        digest = hashlib.sha256(json.dumps(vars(self.preprocess), sort_keys=True).encode())
+        unused = () if self.preprocess.on_ground else ("on_ground", "levels")
+        preprocessing = {key: value for key, value in vars(self.preprocess).items() if key not in unused}
+        digest = hashlib.sha256(json.dumps(preprocessing, sort_keys=True).encode())
         for tensor in self.state_dict().values():
             digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy())
         return digest.hexdigest()[:16]

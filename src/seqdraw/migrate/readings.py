@@ -19,7 +19,7 @@ from seqdraw.data.readers.own.labelled import BY_CONTENT, MADE_SPLIT, TEST_SHARE
 from seqdraw.data.readers.own.layout import Tree
 from seqdraw.errors import Ambiguous, UserError
 from seqdraw.runs.name import reads_own_images
-from seqdraw.runs.reading import read_data
+from seqdraw.runs.reading import read_unrendered
 
 # Up to version 0.2, a table or a list that was not UTF-8 was read as one of these. Latin-1 has no undefined byte.
 _GUESSED_ENCODINGS = ("utf-16", "cp1252", "latin-1")
@@ -52,7 +52,7 @@ def _with_arguments(config: Config, arguments: dict[str, Any]) -> Config:
 def _read_literally(config: Config) -> ImageData:
     """Some tables that are refused as ambiguous were read as they stand."""
     try:
-        return read_data(config)
+        return read_unrendered(config)
     except Ambiguous as ambiguity:
         return _read_literally(_with_arguments(config, ambiguity.literally))
 

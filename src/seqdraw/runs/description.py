@@ -22,6 +22,8 @@ def describe_model(config: Config, data: ImageData | None, outputs: int, kind: s
     preprocessing = Preprocessing(dataset.image_size, dataset.mean, dataset.std, square=dataset.square_test_resize)
     if data and isinstance(data.test.images, ImageFiles):
         preprocessing = replace(preprocessing, upright=data.test.images.upright)
+        if data.rendering is not None:
+            preprocessing = replace(preprocessing, on_ground=True, levels=data.rendering.levels)
     elif data:
         preprocessing = replace(preprocessing, stored_size=data.test.images.shape[1])  # type: ignore[union-attr]
     network = model.get("name")

@@ -107,9 +107,8 @@ def name_of_data(data: ImageData, splits: Splits) -> str:
     Runs with one name may share a table, even if a setting such as `dataset.fraction` gives them other splits.
     """
     digest = splits.digest()
-    if digest == splits.usual_digest:
-        return data.fingerprint
-    return "-".join([data.fingerprint, digest, *map(fingerprint_of, data.parts[2:])])
+    roles = [] if digest == splits.usual_digest else [digest, *map(fingerprint_of, data.parts[2:])]
+    return "-".join([data.fingerprint, *roles, *data.rendering_name])
 
 
 def identity(config: Config, data_name: str) -> Settings:

@@ -11,6 +11,7 @@ from seqdraw.data.disk.purpose import apart_from, reading_for
 from seqdraw.data.images import ImageData
 from seqdraw.data.leaks import without_leaks
 from seqdraw.data.splits import Splits
+from seqdraw.data.survey import with_rendering
 from seqdraw.errors import UserError
 from seqdraw.runs.name import reads_own_images
 from seqdraw.tasks.label_noise import with_noise
@@ -24,6 +25,11 @@ def reader_of(config: Config) -> Callable[[], ImageData]:
 
 
 def read_data(config: Config) -> ImageData:
+    data = read_unrendered(config)
+    return with_rendering(data, Path(config.cache_dir).expanduser()) if reads_own_images(config) else data
+
+
+def read_unrendered(config: Config) -> ImageData:
     with reading_for(dry_run=config.dry_run, fetch=config.fetch), apart_from(_outputs(config)):
         data = reader_of(config)()
     if config.dataset.skip_broken:

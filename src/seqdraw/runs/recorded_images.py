@@ -10,6 +10,7 @@ import numpy as np
 
 from seqdraw.data.disk.changes import content_keys, statuses, too_many_to_read
 from seqdraw.data.images import ImageData, ImageFiles, Source, Split
+from seqdraw.data.rendering import Rendering
 from seqdraw.data.splits import Splits
 from seqdraw.files import FORMAT
 
@@ -25,6 +26,7 @@ def describe_images(data: ImageData, splits: Splits, data_dir: Path, cache_dir: 
         "format": FORMAT,
         "class_names": data.class_names,
         "upright": files[0].upright,
+        "rendering": data.rendering,
         "sizes_as_read": [len(part) for part in data.parts],
         "paths": [path.removeprefix(start) for path in _absolute_paths(files)],
         "classes": everything.labels.tolist(),
@@ -71,6 +73,9 @@ def restore_images(record: dict[str, Any], data_dir: Path) -> tuple[ImageData, S
     paths = record["paths"]
     sizes = statuses([str(data_dir / path) for path in paths])[:, 0]
     files = replace(ImageFiles.pack(data_dir, paths, sizes), upright=record["upright"])
+    if record["rendering"]:
+        levels, has_transparency = record["rendering"]
+        files = replace(files, rendering=Rendering(levels and tuple(levels), has_transparency))
     everything = Split(files, np.array(record["classes"], np.int64))
     as_read = np.split(np.arange(len(paths)), np.cumsum(record["sizes_as_read"])[:-1])
     train, test, *validation = map(everything.take, as_read)

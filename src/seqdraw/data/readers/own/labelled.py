@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqdraw.data.decode import depth_notes
 from seqdraw.data.disk.changes import content_keys, too_many_to_read
 from seqdraw.data.disk.listing import file_split
 from seqdraw.data.hold_out import hold_out_by_key, units_of
@@ -77,7 +76,7 @@ def labelled_data(
         parts["test"],
         len(names),
         class_names=tuple(names),
-        notes=(*notes, *depth_notes(*parts.values()), *_class_notes(parts["train"], parts["test"], names)),
+        notes=(*notes, *_class_notes(parts["train"], parts["test"], names)),
         origins=tuple(origins[side] for side in order),
         validation=parts.get("val"),
         keeps_split=has_split,
