@@ -76,6 +76,7 @@ trainer:
   monitor: null # the metric that patience follows; null is the first validation metric
   ema: null # a decay such as 0.99: an average of the weights is then what is scored, stopped on and stored
   ema_warmup: true # the decay rises to that value, so that the first steps do not outlast a short run
+  grad_clip: null # the largest norm of a step's gradient
   device: auto
   precision: auto # or fp32, bf16, fp16
   compile: false

@@ -71,6 +71,7 @@ class TrainerConfig:
     plots: bool = MISSING
     curve_points: int | None = MISSING
     ema_warmup: bool = MISSING
+    grad_clip: float | None = MISSING
 
 
 @dataclass

@@ -120,6 +120,10 @@ class Trainer:
         self.totals.before_step()
         terms = self.totals.as_terms(self.task.loss(batch))
         self.scaler.scale(terms["loss"]).backward()
+        if self.config.trainer.grad_clip:
+            self.scaler.unscale_(self.optimizer)
+            parameters = [parameter for group in self.optimizer.param_groups for parameter in group["params"]]
+            torch.nn.utils.clip_grad_norm_(parameters, self.config.trainer.grad_clip)
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.optimizer.zero_grad()

@@ -1,0 +1,68 @@
+"""Clipping, accumulation and selective decay, against a plain loop."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from seqdraw.data.images import Split
+from seqdraw.data.splits import Splits
+from seqdraw.engine.train import build_trainer
+from seqdraw.tasks.classification import Classification
+from seqdraw.tasks.plugins import build_loss
+from seqdraw.tasks.runtime import Runtime
+from tests.running import planned
+
+CPU = Runtime(torch.device("cpu"))
+# Batches of 12, 12 and 5. Most labels are 0, so that some passes have no other.
+LABELS = np.array([0] * 20 + [1, 1, 1, 2, 2, 3, 3, 4, 5])
+PIXELS = np.random.RandomState(0).randint(256, size=(len(LABELS), 8, 8, 3), dtype=np.uint8)
+COMMAND = ["dataset=demo", "dataset.image_size=8", "loss=ce", "loss.k=2", "trainer.batch_size=12", "schedule=constant"]
+WEIGHTS = [0.5, 2, 1, 3, 1, 4]
+
+
+def trainer_of(*overrides, runtime=CPU):
+    """Its network has no batch norm, which is the one layer that sees how a batch is cut."""
+    (config,) = planned(*COMMAND, "dataset.num_classes=6", *overrides)
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Conv2d(3, 4, 4, 4), nn.Tanh(), nn.Flatten(), nn.Linear(16, 6))
+    task, split = Classification(config), Split(PIXELS, LABELS)
+    task.setup(Splits(split, None, split, 6), model, build_loss(config, LABELS, 6, 6), runtime)
+    return build_trainer(config, task, runtime)
+
+
+def batches(trainer):
+    return [batch for epoch in (1, 2) for batch in trainer.task.batches(epoch, 0)]
+
+
+def trained(trainer):
+    for batch in batches(trainer):
+        trainer.train_step(batch)
+    return dict(trainer.model.state_dict())
+
+
+def plain_loop(trainer, criterion, clip=None):
+    """Returns the weights and the sum of the losses."""
+    model, total = copy.deepcopy(trainer.model), 0.0
+    optimizer = torch.optim.SGD(model.parameters(), 0.1, momentum=0.9, weight_decay=1e-3)
+    for batch in batches(trainer):
+        images, labels = trainer.task.train.load(batch.inputs)
+        loss = criterion(model(images), labels)
+        optimizer.zero_grad()
+        loss.backward()
+        if clip:
+            nn.utils.clip_grad_norm_(model.parameters(), clip)
+        optimizer.step()
+        total += loss.item()
+    return dict(model.state_dict()), total
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-6), ("fp16", 2e-4)])
+def test_clipping_is_torchs_also_under_the_scaler(precision, tolerance):
+    trainer = trainer_of("trainer.grad_clip=0.05", runtime=Runtime(torch.device("cpu"), precision))
+    trainer.scaler._init_scale = 1024.0  # So that no step overflows and is skipped.
+    clipped, unclipped = (plain_loop(trainer, nn.CrossEntropyLoss(), clip)[0] for clip in (0.05, None))
+    torch.testing.assert_close(trained(trainer), clipped, rtol=0, atol=tolerance)
+    assert (clipped["3.bias"] - unclipped["3.bias"]).abs().max() > 0.1
