@@ -77,6 +77,7 @@ trainer:
   ema: null # a decay such as 0.99: an average of the weights is then what is scored, stopped on and stored
   ema_warmup: true # the decay rises to that value, so that the first steps do not outlast a short run
   grad_clip: null # the largest norm of a step's gradient
+  grad_accum_steps: 1 # cuts each batch into this many passes, to save memory
   device: auto
   precision: auto # or fp32, bf16, fp16
   compile: false

@@ -23,7 +23,8 @@ TORCHRUN += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
 def test_two_ranks_give_one_processs_gradients_and_accuracy(tmp_path):
     subprocess.run([sys.executable, *TORCHRUN, two_ranks.__file__, tmp_path], check=True, timeout=300)
     gradients, accuracy = two_ranks.gradients_and_accuracy(Runtime(torch.device("cpu")))
-    assert len(gradients) == 3 and 0 < accuracy["top30"] < accuracy["top100"] == 100
+    torch.testing.assert_close(gradients[3:], gradients[:3])
+    assert len(gradients) == 6 and 0 < accuracy["top30"] < accuracy["top100"] == 100
     for rank in range(2):
         shared_gradients, shared_accuracy = torch.load(tmp_path / f"{rank}.pt")
         torch.testing.assert_close(shared_gradients, gradients)

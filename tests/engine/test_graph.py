@@ -80,9 +80,10 @@ def tapes(monkeypatch):
 @pytest.mark.parametrize(
     "recipe",
     slow_after(
-        1,
+        2,
         [
             "loss=wswr noise=0.5",
+            "loss=ce loss.weight=balanced trainer.grad_accum_steps=3 trainer.grad_clip=0.5 trainer.precision=fp16",
             "loss=wswr_exact schedule=cosine optimizer=adamw",
             "loss=svm trainer.precision=fp16",
             "loss=elr noise=0.5 trainer.ema=0.9",

@@ -9,6 +9,7 @@ from torch import nn
 
 from seqdraw.data.images import Split
 from seqdraw.data.splits import Splits
+from seqdraw.engine import algorithms
 from seqdraw.engine.train import build_trainer
 from seqdraw.tasks.classification import Classification
 from seqdraw.tasks.plugins import build_loss
@@ -66,3 +67,50 @@ def test_clipping_is_torchs_also_under_the_scaler(precision, tolerance):
     clipped, unclipped = (plain_loop(trainer, nn.CrossEntropyLoss(), clip)[0] for clip in (0.05, None))
     torch.testing.assert_close(trained(trainer), clipped, rtol=0, atol=tolerance)
     assert (clipped["3.bias"] - unclipped["3.bias"]).abs().max() > 0.1
+
+
+@pytest.mark.parametrize("passes", [3, 6])
+@pytest.mark.parametrize(
+    ("keys", "options"),
+    [
+        ("", {}),
+        (f"loss.weight={WEIGHTS}".replace(" ", ""), {"weight": torch.tensor(WEIGHTS)}),
+        ("+loss.ignore_index=0", {"ignore_index": 0}),
+        ("+loss.reduction=sum loss.label_smoothing=0.1", {"reduction": "sum", "label_smoothing": 0.1}),
+    ],
+)
+def test_accumulation_gives_the_weights_and_the_loss_of_whole_batches(passes, keys, options):
+    trainer = trainer_of(f"trainer.grad_accum_steps={passes}", "trainer.grad_clip=0.5", *keys.split())
+    weights, total = plain_loop(trainer, nn.CrossEntropyLoss(**options), clip=0.5)
+    sizes = []
+    trainer.model.register_forward_pre_hook(lambda model, inputs: sizes.append(len(inputs[0])))
+    torch.testing.assert_close(trained(trainer), weights)
+    assert float(trainer.totals.loss) == pytest.approx(total, rel=1e-5)
+    assert sizes[: 2 * passes + 2] == [12 // passes] * 2 * passes + [3, 2]
+
+
+@pytest.mark.parametrize(
+    "keys", ["augment=mixup", "algorithm=sam loss.weight=balanced", "loss=elr", "loss=wswr_exact trainer.ema=0.5"]
+)
+def test_accumulation_changes_nothing_under_mixup_sam_a_loss_with_state_or_an_average(keys):
+    outcomes = []
+    for passes in (1, 3):
+        trainer = trainer_of(f"trainer.grad_accum_steps={passes}", *keys.split())
+        if trainer.config.algorithm:
+            algorithms.attach(trainer.config, trainer.task, None, trainer.task.splits, CPU)
+        weights = trained(trainer)
+        outcomes.append((weights, trainer.totals.means(6, 6), trainer.average and trainer.average.tensors))
+    torch.testing.assert_close(outcomes[0], outcomes[1], rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ("loss=triplet", "would change what the loss sees"),
+        ("algorithm=coteaching noise=0.5", "works on its whole batch"),
+        ("trainer.batch_size=7", "Use 3 or less"),
+    ],
+)
+def test_accumulation_is_refused_where_it_would_change_the_step(keys, message):
+    with pytest.raises(ValueError, match=message):
+        planned("dataset=demo", "trainer.grad_accum_steps=4", *keys.split())

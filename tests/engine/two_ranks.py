@@ -19,7 +19,10 @@ from tests.running import planned
 
 
 def gradients_and_accuracy(runtime):
-    """Batches of 7, 7 and 3 images, so that shares are uneven and one is a single image; 333 test images."""
+    """Batches of 7, 7 and 3 images, so that shares are uneven and one is a single image; 333 test images.
+
+    The gradients of each batch come twice: from one pass, and then accumulated over two.
+    """
     (config,), data = planned("dataset=demo", "loss.k=30", "trainer.batch_size=7"), read_demo(Path(), Path())
     torch.manual_seed(0)
     model = nn.Sequential(nn.Conv2d(3, 4, 8, 8), nn.ReLU(), nn.Flatten(), nn.Linear(64, 100))
@@ -31,6 +34,12 @@ def gradients_and_accuracy(runtime):
     for batch in task.batches(1, 0):
         model.zero_grad()
         task.loss(batch).backward()
+        gradients.append([parameter.grad.clone() for parameter in model.parameters()])
+    config.trainer.grad_accum_steps = 2
+    for batch in task.batches(1, 0):
+        model.zero_grad()
+        for part, share in task.passes(batch):
+            (share * task.loss(part)).backward()
         gradients.append([parameter.grad.clone() for parameter in model.parameters()])
     return gradients, {name: score for name, score in task.evaluate().items() if "top" in name}
 

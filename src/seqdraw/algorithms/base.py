@@ -94,6 +94,10 @@ class Algorithm(nn.Module):
         """What to minimise in this step. `learner` has the network that is scored, and epochs count from 1."""
         return learner(samples)
 
+    def before_passes(self, learner: Learner, passes: list[tuple[Samples, Tensor]]) -> None:
+        """Write it to allow `trainer.grad_accum_steps`. `forward` then gets each pass, whose loss has that share."""
+        raise NotImplementedError
+
     def after_epoch(self, epoch: int) -> dict[str, float]:
         """Numbers to store with the epoch, each as `train_NAME`."""
         return {}

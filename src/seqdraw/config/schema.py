@@ -72,6 +72,7 @@ class TrainerConfig:
     curve_points: int | None = MISSING
     ema_warmup: bool = MISSING
     grad_clip: float | None = MISSING
+    grad_accum_steps: int = MISSING
 
 
 @dataclass

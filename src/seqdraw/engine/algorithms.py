@@ -21,12 +21,15 @@ NO_GRAPH = "an algorithm may choose in Python, which a graph would not run again
 
 def check(config: Config, task: Task, devices: int) -> None:
     name = f"algorithm={config.algorithm.get('name')}"
-    if not isinstance(instantiate("algorithm", config.algorithm), Algorithm):
+    algorithm = instantiate("algorithm", config.algorithm)
+    if not isinstance(algorithm, Algorithm):
         raise UserError(f"{name} names no algorithm. Make its class a subclass of seqdraw.algorithms.Algorithm.")
     if not task.takes_algorithms:
         raise UserError(f"{name} trains a classifier, which task={config.task.get('name')} does not. Drop it.")
     if devices > 1:
         raise UserError(f"{name} runs passes of its own, which {devices} devices cannot share. Start one process.")
+    if config.trainer.grad_accum_steps > 1 and type(algorithm).before_passes is Algorithm.before_passes:
+        raise UserError(f"{name} works on its whole batch, which trainer.grad_accum_steps would cut. Drop that key.")
     if config.trainer.compile:
         raise UserError(f"{name} runs passes of its own, which are not compiled. Drop trainer.compile.")
 

@@ -31,7 +31,18 @@ from seqdraw.tasks.runtime import Runtime
 log = logging.getLogger(__name__)
 _SECONDS = 600
 # The numbers that decide a tensor's shape. Of any other, only whether it is 0 can change the code that runs.
-_SHAPES = ("k", "m", "samples", "batch_size", "image_size", "max_classes", "width", "dimensions", "images_per_class")
+_SHAPES = (
+    "k",
+    "m",
+    "samples",
+    "batch_size",
+    "image_size",
+    "max_classes",
+    "width",
+    "dimensions",
+    "images_per_class",
+    "grad_accum_steps",
+)
 _IRRELEVANT = ("seed", "tag", "noise.", "schedule.", "trainer.eval_every", "trainer.patience", "trainer.monitor")
 # Other processes trust a failure only this long, since its cause may have been a full GPU.
 _SECONDS_TO_REMEMBER_A_FAILURE = 3600

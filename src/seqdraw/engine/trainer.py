@@ -8,6 +8,7 @@ from contextlib import closing, nullcontext
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 from tqdm import tqdm
@@ -118,8 +119,7 @@ class Trainer:
     def update(self, batch: Any) -> None:
         """The device's half of a step, which a CUDA graph captures. Only tensors may change in it, in place."""
         self.totals.before_step()
-        terms = self.totals.as_terms(self.task.loss(batch))
-        self.scaler.scale(terms["loss"]).backward()
+        terms = self._backward(batch) if self.config.trainer.grad_accum_steps == 1 else self._accumulate(batch)
         if self.config.trainer.grad_clip:
             self.scaler.unscale_(self.optimizer)
             parameters = [parameter for group in self.optimizer.param_groups for parameter in group["params"]]
@@ -128,6 +128,18 @@ class Trainer:
         self.scaler.update()
         self.optimizer.zero_grad()
         self.totals.add(terms)
+
+    def _backward(self, batch: Any, share: Tensor | None = None) -> dict[str, Tensor]:
+        terms = self.totals.as_terms(self.task.loss(batch))
+        if share is not None:
+            terms = {name: share * term for name, term in terms.items()}
+        self.scaler.scale(terms["loss"]).backward()
+        return terms
+
+    def _accumulate(self, batch: Any) -> dict[str, Tensor]:
+        """Adds up the gradients and the terms of the batch's passes, which gives those of the whole batch."""
+        passes = [self._backward(part, share) for part, share in self.task.passes(batch)]
+        return {name: torch.stack([terms[name].mean() for terms in passes]).sum() for name in passes[0]}
 
     def _seed_step(self) -> None:
         """Losses, samplers and dropout draw from the default generator, which so needs no saving."""

@@ -89,6 +89,11 @@ class TopKLoss(nn.Module):
             return super().__getattr__(name)
         return self._weight if name == "weight" else getattr(self._adjustments, name)
 
+    @property
+    def class_weights(self) -> Tensor | None:
+        """The `weight` that this class applies, even where a subclass has an attribute of that name."""
+        return self._weight
+
     def _has_own(self, name: str) -> bool:
         places = (vars(self), self._parameters, self._buffers, self._modules)
         return hasattr(type(self), name) or any(name in place for place in places)

@@ -1,14 +1,15 @@
 """Top-k classification, on one device or many."""
 
 import math
-from collections.abc import Generator
-from contextlib import closing
+from collections.abc import Generator, Iterator
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 
 from seqdraw.algorithms import Algorithm, Learner, Samples
 from seqdraw.config.instantiate import instantiate
@@ -21,6 +22,7 @@ from seqdraw.errors import UserError
 from seqdraw.metrics import top_k_accuracy
 from seqdraw.streams import stream
 from seqdraw.tasks import class_files, plugins
+from seqdraw.tasks.accumulation import in_passes
 from seqdraw.tasks.label_noise import refuse_without_superclasses
 from seqdraw.tasks.loading import make_input_augmentation, make_loader, make_scoring_loader, off_device
 from seqdraw.tasks.runtime import Runtime
@@ -38,6 +40,15 @@ class Batch(NamedTuple):
     inputs: Inputs
     own: int  # how many of the images count
     weight: float  # makes the mean over the ranks the mean over the batch
+
+
+class Pass(NamedTuple):
+    """A part of a `Batch`, which was augmented as a whole."""
+
+    inputs: Inputs
+    own: int
+    weight: float
+    samples: Samples
 
 
 class _Objective(nn.Module):
@@ -99,7 +110,7 @@ class Classification(Task):
         self.mix = config.augment.batch and instantiate(
             "augment.batch", config.augment.batch, num_classes=splits.classes
         )
-        self._objective = runtime.for_training(_Objective(self.model, loss, runtime))
+        self._objective = runtime.for_training(_Objective(self.model, loss, runtime), config.trainer.grad_accum_steps)
         self._asked = plugins.asked_for(loss)
         if "progress" in self._asked:
             self.progress = torch.zeros((), device=runtime.device)
@@ -129,7 +140,7 @@ class Classification(Task):
         own = self.runtime.share(items)
         return own if len(own) > 1 else np.concatenate([own, items[[0, -1]]])[:2]
 
-    def loss(self, batch: Batch) -> Tensor | dict[str, Tensor]:
+    def _samples(self, batch: Batch) -> Samples:
         if not self.model.training:
             self.model.train()
         images, targets = self.train.load(batch.inputs)
@@ -137,11 +148,28 @@ class Classification(Task):
             images = self.augment(images)
         if self.mix:
             images, targets = self.mix(images, targets)
+        return Samples(images, targets, batch.inputs.indices)
+
+    def passes(self, batch: Batch) -> Iterator[tuple[Pass, Tensor]]:
+        passes = in_passes(self._samples(batch), self.config.trainer.grad_accum_steps, self.parts["loss"])
+        if self.algorithm is not None:
+            self.algorithm.before_passes(self._learner, passes)
+        inputs = [[None] * len(passes) if one is None else one.tensor_split(len(passes)) for one in batch.inputs]
+        for number, ((samples, share), *own_inputs) in enumerate(zip(passes, *inputs, strict=True), 1):
+            # The ranks average their gradients once, in the last pass.
+            is_local = number < len(passes) and isinstance(self._objective, DistributedDataParallel)
+            with self._objective.no_sync() if is_local else nullcontext():  # type: ignore[attr-defined]
+                yield Pass(Inputs(*own_inputs), min(batch.own, len(samples.labels)), batch.weight, samples), share
+
+    def loss(self, batch: Batch | Pass) -> Tensor | dict[str, Tensor]:
+        samples = batch.samples if isinstance(batch, Pass) else self._samples(batch)
         if self.algorithm is not None:
             self._is_algorithm_idle = False
-            return self.algorithm(self._learner, Samples(images, targets, batch.inputs.indices), self._epoch)
+            return self.algorithm(self._learner, samples, self._epoch)
         offered = {"index": batch.inputs.indices[: batch.own], "progress": self.progress} if self._asked else {}
-        loss = self._objective(images, targets[: batch.own], **{name: offered[name] for name in self._asked})
+        loss = self._objective(
+            samples.images, samples.labels[: batch.own], **{name: offered[name] for name in self._asked}
+        )
         if isinstance(loss, dict):
             return {name: term * batch.weight for name, term in loss.items()}
         return loss * batch.weight

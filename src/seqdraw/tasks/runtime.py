@@ -46,11 +46,12 @@ class Runtime:
                     layer.register_forward_pre_hook(_widened_if_one_pixel)
         return model
 
-    def for_training(self, module: nn.Module) -> Callable[..., Any]:
+    def for_training(self, module: nn.Module, passes: int = 1) -> Callable[..., Any]:
         """The module, compiled if asked for, and averaging its gradients over the ranks."""
         wrapped: Any = module
         if self.compile:
-            mode = "reduce-overhead" if self.device.type == "cuda" else None
+            # The compiler's graphs reuse their memory, where a later pass would overwrite an earlier one's gradients.
+            mode = "reduce-overhead" if self.device.type == "cuda" and passes == 1 else None
             wrapped = torch.compile(module, fullgraph=True, dynamic=False, mode=mode)
         if self.world_size > 1:
             wrapped = DistributedDataParallel(wrapped, device_ids=[self.device] if self.device.type == "cuda" else None)

@@ -1,6 +1,6 @@
 """What the engine needs of a task."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING, Any
 
 from torch import GradScaler, Tensor, nn
@@ -52,6 +52,14 @@ class Task:
             raise UserError(f"{self.one_device_only}, not on {devices}. Start one process per run.")
         if config.trainer.batch_size < devices:
             raise UserError(f"trainer.batch_size is shared by {devices} devices. Use {devices} or more.")
+        passes, most = config.trainer.grad_accum_steps, max(1, config.trainer.batch_size // (2 * devices))
+        if passes > 1 and type(self).passes is Task.passes:
+            raise UserError(
+                f"trainer.grad_accum_steps would change what the loss sees: task={config.task['name']} needs its "
+                "whole batch at once. Drop it, or lower trainer.batch_size."
+            )
+        if passes > most:
+            raise UserError(f"trainer.grad_accum_steps={passes} leaves a pass under two images. Use {most} or less.")
 
     def split(self, data: ImageData) -> Splits:
         return as_given(data)
@@ -95,6 +103,10 @@ class Task:
 
     def loss(self, batch: Any) -> Tensor | dict[str, Tensor]:
         """The forward pass. Of a dict, "loss" is minimised and the rest is logged. Must not wait for the device."""
+        raise NotImplementedError
+
+    def passes(self, batch: Any) -> Iterator[tuple[Any, Tensor]]:
+        """Yields `trainer.grad_accum_steps` parts of the batch for `loss`, each with its share of the batch's loss."""
         raise NotImplementedError
 
     def evaluate(self) -> dict[str, float]:
