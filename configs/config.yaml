@@ -62,6 +62,9 @@ dataset:
   split_seed: 0
   skip_broken: false
 
+optimizer:
+  decay_norms_and_biases: true # false spares those, and position embeddings, from weight decay
+
 noise:
   rate: 1.0 # the chance that a label is replaced by the noise model's; noise=0.5 is noise.rate=0.5
   validation: false # true gives the validation labels the same noise

@@ -4,13 +4,15 @@ import copy
 
 import numpy as np
 import pytest
+import timm.optim
 import torch
 from torch import nn
 
 from seqdraw.data.images import Split
 from seqdraw.data.splits import Splits
 from seqdraw.engine import algorithms
-from seqdraw.engine.train import build_trainer
+from seqdraw.engine.train import build_optimizer, build_trainer
+from seqdraw.models import Embedder
 from seqdraw.tasks.classification import Classification
 from seqdraw.tasks.plugins import build_loss
 from seqdraw.tasks.runtime import Runtime
@@ -114,3 +116,16 @@ def test_accumulation_changes_nothing_under_mixup_sam_a_loss_with_state_or_an_av
 def test_accumulation_is_refused_where_it_would_change_the_step(keys, message):
     with pytest.raises(ValueError, match=message):
         planned("dataset=demo", "trainer.grad_accum_steps=4", *keys.split())
+
+
+@pytest.mark.parametrize("network", ["test_vit", "test_resnet"])
+def test_the_parameters_that_are_spared_from_decay_are_timms(network):
+    model = timm.create_model(network)
+    expected = timm.optim.create_optimizer_v2(model, "adamw", weight_decay=0.05)
+    for spares in (True, False):
+        (config,) = planned("optimizer=adamw", f"optimizer.decay_norms_and_biases={not spares}")
+        ours, timms = (
+            {parameter: group["weight_decay"] for group in optimizer.param_groups for parameter in group["params"]}
+            for optimizer in (build_optimizer(config, {"model": Embedder(model, False)}, CPU), expected)
+        )
+        assert ours == (timms if spares else dict.fromkeys(timms, 0.05)) and set(timms.values()) == {0, 0.05}

@@ -20,6 +20,8 @@ def check_values(config: Config) -> None:
     for name in ("lr", "momentum", "weight_decay"):
         if config.optimizer.get(name) is not None:
             check_number(f"optimizer.{name}", config.optimizer[name], above=name == "lr")
+    if not isinstance(config.optimizer["decay_norms_and_biases"], bool):
+        raise UserError("optimizer.decay_norms_and_biases is true or false. Use one of those.")
     if config.loss.get("reduction") == "none":
         raise UserError("loss.reduction=none gives no single loss to train on. Use mean or sum.")
     if not may_validate(config):

@@ -107,7 +107,18 @@ def _with_defaults(tree: dict[str, Any]) -> dict[str, Any]:
 def shared_defaults() -> dict[str, Any]:
     """Returns the values that every run starts from. Callers must not change them."""
     shared: Any = OmegaConf.to_container(OmegaConf.load(config_dir() / "config.yaml"))
-    keys = ("reuse", "objective", "runs_per_gpu", "dataset", "trainer", "wandb", "model", "noise", "metrics")
+    keys = (
+        "reuse",
+        "objective",
+        "runs_per_gpu",
+        "dataset",
+        "trainer",
+        "wandb",
+        "model",
+        "optimizer",
+        "noise",
+        "metrics",
+    )
     defaults: dict[str, Any] = {key: shared[key] for key in keys} | {"schedule": {}, "task": {}, "algorithm": {}}
     defaults["augment"] = OmegaConf.to_container(OmegaConf.load(config_dir() / "augment" / "paper.yaml"))
     return defaults

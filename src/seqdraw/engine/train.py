@@ -15,6 +15,7 @@ from seqdraw.data.splits import Splits
 from seqdraw.engine import algorithms, calibration, distributed, features, graph_trial, hardware
 from seqdraw.engine.trainer import Trainer
 from seqdraw.errors import Diverged
+from seqdraw.optimizers import sparing_norms_and_biases
 from seqdraw.runs import provenance, records
 from seqdraw.runs.locating import Locator, Run
 from seqdraw.runs.records import Recorder, Result
@@ -109,6 +110,8 @@ def build_optimizer(config: Config, parts: dict[str, nn.Module], runtime: Runtim
         if group["params"]:
             groups.append(group)
     options = {key: value for key, value in config.optimizer.items() if value is not None}
+    if not options.pop("decay_norms_and_biases"):
+        groups = sparing_norms_and_biases(groups, parts.values())
     fused = runtime.device.type in ("cpu", "cuda")
     return instantiate("optimizer", options, groups, fused=fused, num_samples=num_samples)
 
