@@ -11,9 +11,9 @@ import pytest
 
 from seqdraw.data.disk.hosts import HubFiles, Link
 from seqdraw.data.disk.shard_sets import parquet_names
-from seqdraw.data.readers import cars, cifar100, cub, imagenet_shards, read_cars, sop
+from seqdraw.data.readers import cars, cifar10, cifar100, cub, imagenet_shards, read_cars, sop
 from seqdraw.runs.locating import Locator
-from tests.data import sharding, trees
+from tests.data import sharding, test_cifar10, trees
 from tests.data.host import hub_path
 from tests.data.test_cifar100 import write as cifar_tree
 from tests.running import ROOT, only_run, planned, result_of, train
@@ -47,6 +47,11 @@ def publish(name, host, folder, monkeypatch):
         toronto = link(Link(cifar100.URL, archive.name, cifar100.MD5), archive, 0)
         monkeypatch.setattr(cifar100, "URL", toronto.url)
         monkeypatch.setattr(cifar100, "MD5", toronto.checksum)
+    elif name == "cifar10":
+        tree = test_cifar10.write(folder / "cifar-10-batches-py", "python")
+        archive = trees.archived(tree, folder / "packed") / "cifar-10-batches-py.tar.gz"
+        test_cifar10.write(shards / "plain_text", "parquet")
+        monkeypatch.setattr(cifar10, "SOURCES", (hub(cifar10.SOURCES[0], shards), link(cifar10.SOURCES[1], archive, 0)))
     elif name == "cub":
         tree = trees.cub_tree(folder / "CUB_200_2011")
         archive = trees.archived(tree, shards) / "CUB_200_2011.tar.gz"
@@ -69,7 +74,7 @@ def publish(name, host, folder, monkeypatch):
 
 
 @pytest.mark.parametrize("is_first_dead", [True, pytest.param(False, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("name", ["cifar100", "cub", "cars", "sop", "imagenet"])
+@pytest.mark.parametrize("name", ["cifar10", "cifar100", "cub", "cars", "sop", "imagenet"])
 def test_a_data_set_arrives_through_a_broken_transfer_and_trains(
     host, tmp_path, cache, monkeypatch, capsys, name, is_first_dead
 ):
@@ -77,7 +82,7 @@ def test_a_data_set_arrives_through_a_broken_transfer_and_trains(
     tree, sources = publish(name, host, tmp_path / "published", monkeypatch)
     (tmp_path / "data").mkdir()
     command = [f"dataset={name}", f"cache_dir={cache}", *SMALL.split()]
-    command += (CLASSIFY if name in ("cifar100", "imagenet") else RETRIEVE).split()
+    command += (CLASSIFY if name in ("cifar10", "cifar100", "imagenet") else RETRIEVE).split()
 
     def run(*more):
         return train(tmp_path / "runs", *command, f"data_dir={tmp_path}/data", *more)

@@ -1,6 +1,7 @@
 """One function per data set, each `(data_dir, cache_dir, **its own arguments) -> ImageData`."""
 
 from seqdraw.data.readers.cars import read_cars
+from seqdraw.data.readers.cifar10 import read_cifar10
 from seqdraw.data.readers.cifar100 import read_cifar100
 from seqdraw.data.readers.cub import read_cub
 from seqdraw.data.readers.demo import read_demo
@@ -12,6 +13,7 @@ from seqdraw.data.readers.sop import read_sop
 
 __all__ = [
     "read_cars",
+    "read_cifar10",
     "read_cifar100",
     "read_cub",
     "read_demo",
