@@ -54,6 +54,7 @@ dataset:
   std: null
   square_test_resize: false # resize both sides of a test image, not the shorter one
   fraction: 1.0 # of each class's training images
+  imbalance: 1.0 # makes the training set long-tailed: its largest class over its smallest
   max_classes: null # keep only the first classes
   val_fraction: 0.0
   val_whole_classes: false # for retrieval: hold classes out, not images

@@ -77,6 +77,7 @@ def _check_data(config: Config) -> None:
     dataset, task = config.dataset, config.task["name"]
     check_number("noise", config.noise.rate, 0, 1)
     check_number("dataset.fraction", dataset.fraction, 0, 1, above=True)
+    check_number("dataset.imbalance", dataset.imbalance, 1)
     check_number("dataset.val_fraction", dataset.val_fraction, 0, 0.9)
     check_count("augment.padding", config.augment.padding, 0, 2048)
     check_number("augment.degrees", config.augment.degrees, 0, 180)

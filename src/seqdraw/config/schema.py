@@ -20,6 +20,7 @@ class DatasetConfig:
     std: list[float] = MISSING
     square_test_resize: bool = MISSING
     fraction: float = MISSING
+    imbalance: float = MISSING
     max_classes: int | None = MISSING
     val_fraction: float = MISSING
     val_whole_classes: bool = MISSING

@@ -28,6 +28,19 @@ def balanced_subset(labels: Array, fraction: float, seed: int, minimum: int = 1)
     return np.flatnonzero(ranks < np.maximum(_rounded(fraction * sizes), minimum))
 
 
+def long_tailed_subset(labels: Array, imbalance: float, seed: int) -> Array:
+    """Indices for the exponential profile of Cui et al. (2019), from the largest class down to 1/`imbalance` of it.
+
+    Classes go by size, and then by label. Each keeps at least one image.
+    """
+    counts = np.bincount(labels)
+    by_size = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+    kept = np.zeros(len(counts))
+    kept[by_size] = counts.max() * (1 / imbalance) ** np.linspace(0, 1, len(by_size))
+    ranks, _ = _shuffled_ranks(labels, seed, "subset")
+    return np.flatnonzero(ranks < np.maximum(np.floor(kept + 1e-9), 1)[labels])
+
+
 def hold_out_images(
     split: Split, fraction: float, seed: int, purpose: str, minimum: int = 1, units: Array | None = None
 ) -> tuple[Split, Split]:

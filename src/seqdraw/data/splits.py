@@ -21,6 +21,7 @@ class SplitOptions(Protocol):
     """The `dataset` keys of the same names."""
 
     fraction: float
+    imbalance: float
     max_classes: int | None
     val_fraction: float
     val_whole_classes: bool
@@ -88,8 +89,8 @@ def as_given(data: ImageData) -> Splits:
 
 
 def whole(data: ImageData, options: SplitOptions) -> Splits:
-    """As given, whatever the task, but for `max_classes` and `fraction`."""
-    return _with_fraction(_first_classes(as_given(data), options), options, minimum=1)
+    """As given, whatever the task, but for `max_classes`, `fraction` and `imbalance`."""
+    return _long_tailed(_with_fraction(_first_classes(as_given(data), options), options, minimum=1), options)
 
 
 def _first_classes(splits: Splits, options: SplitOptions) -> Splits:
@@ -104,7 +105,7 @@ def for_classification(data: ImageData, options: SplitOptions) -> Splits:
     splits = _with_validation(_first_classes(as_given(data), options), data, options, minimum=1)
     if data.is_query is not None:
         splits = _noted(splits, "A classifier searches no gallery, so it is scored on every test image.")
-    return _sealed(_with_fraction(splits, options, minimum=1))
+    return _sealed(_long_tailed(_with_fraction(splits, options, minimum=1), options))
 
 
 def for_retrieval(data: ImageData, options: SplitOptions) -> Splits:
@@ -171,6 +172,14 @@ def _with_fraction(splits: Splits, options: SplitOptions, minimum: int) -> Split
             asked = f"dataset.fraction={options.fraction:g} is rounded for each class, and leaves it at least {minimum}"
             origins["train"] = f"{percent(kept)} of the images in {source} ({asked})"
     return replace(splits, train=splits.train.take(chosen), pool=splits.train, origins=origins)
+
+
+def _long_tailed(splits: Splits, options: SplitOptions) -> Splits:
+    if options.imbalance == 1:
+        return splits
+    chosen = hold_out.long_tailed_subset(splits.train.labels, options.imbalance, options.split_seed)
+    origin = f"{splits.origins.get('train', 'the training images')}, cut to an imbalance of {options.imbalance:g}"
+    return replace(splits, train=splits.train.take(chosen), origins=splits.origins | {"train": origin})
 
 
 def _with_validation(splits: Splits, data: ImageData, options: SplitOptions, minimum: int) -> Splits:

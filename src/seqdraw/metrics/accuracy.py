@@ -28,3 +28,10 @@ def macro_accuracy(logits: Tensor, labels: Tensor, k: int = 1) -> float:
     hits = labels[label_ranks(logits, labels) < k].bincount(minlength=logits.shape[1]).cpu().double()
     images = labels.bincount(minlength=logits.shape[1]).cpu()
     return 100 * float((hits / images)[images > 0].mean())
+
+
+def accuracy_by_class_size(logits: Tensor, labels: Tensor, class_counts: Tensor) -> dict[str, float]:
+    """Returns top-1 on the classes with over 100, 20 to 100, and under 20 training images, where it has any."""
+    counts = class_counts[labels]
+    groups = {"many": counts > 100, "medium": (counts >= 20) & (counts <= 100), "few": counts < 20}
+    return {f"{name}_top1": top_k_accuracy(logits[own], labels[own], 1) for name, own in groups.items() if own.any()}

@@ -20,6 +20,7 @@ from seqdraw.data.loaders import Inputs, Loader, augmentation_keys
 from seqdraw.data.splits import Splits, for_classification
 from seqdraw.errors import UserError
 from seqdraw.metrics import top_k_accuracy
+from seqdraw.metrics.accuracy import accuracy_by_class_size
 from seqdraw.streams import stream
 from seqdraw.tasks import class_files, plugins
 from seqdraw.tasks.accumulation import in_passes
@@ -188,6 +189,10 @@ class Classification(Task):
             logits, labels = self._logits(loader), torch.from_numpy(loader.split.labels)
             scores |= {f"{prefix}top{k}": top_k_accuracy(logits, labels, k) for k in self.ks}
             scores |= {prefix + name: float(metric(logits, labels)) for name, metric in self.metrics.items()}
+            if self.config.dataset.imbalance != 1:
+                true_labels = self.splits.true_labels.get("train", self.splits.train.labels)
+                counts = torch.from_numpy(np.bincount(true_labels, minlength=self.splits.classes))
+                scores |= {prefix + name: top1 for name, top1 in accuracy_by_class_size(logits, labels, counts).items()}
         if self._with_aspect is not None and not self.may_estimate:
             logits, labels = self._logits(self._with_aspect), torch.from_numpy(self.splits.test.labels)
             scores |= {f"aspect_top{k}": top_k_accuracy(logits, labels, k) for k in self.ks}

@@ -79,6 +79,8 @@ class Retrieval(Task):
         if self.averages_draws:
             self._check_averaging(loss)
         refuse_without_superclasses(config)
+        if config.dataset.imbalance != 1:
+            raise UserError(f"dataset.imbalance is for classification, and {loss} draws classes evenly. Drop it.")
         if config.model["head_calibrated"]:
             raise UserError(f"model.head_calibrated is for probabilities, and {loss} gives none. Set it to false.")
         if config.augment.batch:
