@@ -56,6 +56,7 @@ dataset:
   fraction: 1.0 # of each class's training images
   imbalance: 1.0 # makes the training set long-tailed: its largest class over its smallest
   max_classes: null # keep only the first classes
+  classes: null # a file that lists the only classes to keep
   val_fraction: 0.0
   val_whole_classes: false # for retrieval: hold classes out, not images
   val_last_classes: false # those classes are the last ones, and not drawn at random

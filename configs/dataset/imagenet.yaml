@@ -7,3 +7,4 @@ dataset:
   _target_: seqdraw.data.readers.read_imagenet
   name: imagenet
   num_classes: 1000
+  train: null # a file that lists the only training images to keep, such as the published 1%

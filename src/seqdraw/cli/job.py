@@ -147,7 +147,8 @@ def _with_paths_from(config: Config, start: Path) -> Config:
         return anchored(value) if is_path and not (Path(anchored(config.data_dir)) / value).exists() else value
 
     folders: dict[str, Any] = {key: anchored(getattr(config, key)) for key in ("data_dir", "out_dir", "cache_dir")}
-    dataset = replace(config.dataset, arguments={key: if_there(v) for key, v in config.dataset.arguments.items()})
+    arguments = {key: if_there(value) for key, value in config.dataset.arguments.items()}
+    dataset = replace(config.dataset, arguments=arguments, classes=if_there(config.dataset.classes))
     noise, model = config.noise, config.model
     if "file" in noise.arguments and Path(anchored(str(noise.arguments["file"]))).is_file():
         noise = replace(noise, arguments=noise.arguments | {"file": anchored(str(noise.arguments["file"]))})

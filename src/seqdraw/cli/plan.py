@@ -39,7 +39,7 @@ def plan(composer: Composer, typed: Axes, devices: int | None = 1) -> list[Compo
     for overrides, config in composed:
         config = complete(config)
         dataset = config.dataset
-        key = json.dumps([settings(config), config.data_dir, config.out_dir, dataset.arguments, dataset.unseen_classes])
+        key = json.dumps([settings(config), config.data_dir, config.out_dir, repr(dataset)])
         if key not in runs:
             check_parts(config, devices or distributed.place().world_size)
             runs[key] = Composed(overrides, config)

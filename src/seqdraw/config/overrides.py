@@ -21,7 +21,7 @@ Point = dict[str, str]
 Axes = dict[str, list[str]]
 # Text, even if it looks like a number.
 _TEXT_KEYS = (
-    *("data_dir", "out_dir", "cache_dir", "tag", "model.weights", "noise.file"),
+    *("data_dir", "out_dir", "cache_dir", "tag", "model.weights", "noise.file", "dataset.classes"),
     *("wandb.group", "wandb.project", "wandb.name", "wandb.entity"),
 )
 _TEXT_OR_LIST_KEYS = ("dataset.file", "dataset.images", "dataset.train", "dataset.val", "dataset.test")

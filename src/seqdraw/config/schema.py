@@ -22,6 +22,7 @@ class DatasetConfig:
     fraction: float = MISSING
     imbalance: float = MISSING
     max_classes: int | None = MISSING
+    classes: str | None = MISSING
     val_fraction: float = MISSING
     val_whole_classes: bool = MISSING
     val_last_classes: bool = MISSING

@@ -115,7 +115,7 @@ def _run(config: Config, data: ImageData, splits: Splits, folder: RunFolder, wan
 
 def _reading(dataset: DatasetConfig) -> tuple[Any, ...]:
     """Returns the keys that say how the files are read, not all of which are among the settings."""
-    return dataset._target_, dataset.arguments, dataset.skip_broken, dataset.unseen_classes
+    return dataset._target_, dataset.arguments, dataset.classes, dataset.skip_broken, dataset.unseen_classes
 
 
 def _data_key(config: Config) -> str:

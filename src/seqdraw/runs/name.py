@@ -15,7 +15,7 @@ from seqdraw.data.images import ImageData, fingerprint_of
 from seqdraw.data.splits import Splits
 from seqdraw.errors import UserError
 from seqdraw.files import is_weights_file
-from seqdraw.runs.defaults import built_in_defaults, signature_defaults
+from seqdraw.runs.defaults import built_in_defaults, is_built_in, signature_defaults
 
 Settings = dict[str, Any]  # by dotted key
 
@@ -49,6 +49,11 @@ def settings(config: Config) -> Settings:
         config = replace(config, dataset=replace(config.dataset, arguments={}))
     tree = as_tree(config)
     tree["tag"] = tree["tag"] or None
+    # The name of the data covers what a list holds, so the list may move.
+    lists = ["classes", "train"] if is_built_in(config.dataset._target_) else ["classes"]
+    for key in lists:
+        if tree["dataset"].get(key):
+            tree["dataset"][key] = Path(str(tree["dataset"][key])).name
     if not config.noise.rate:
         tree["noise"] = {"kind": "none", "rate": 0, "validation": False}
     elif config.noise._target_ == f"seqdraw.data.noise.{config.noise.kind}":

@@ -10,6 +10,7 @@ from seqdraw.data.decode import refuse_missing, without_broken
 from seqdraw.data.disk.purpose import apart_from, reading_for
 from seqdraw.data.images import ImageData
 from seqdraw.data.leaks import without_leaks
+from seqdraw.data.listed import with_listed_classes
 from seqdraw.data.splits import Splits
 from seqdraw.data.survey import with_rendering
 from seqdraw.errors import UserError
@@ -32,6 +33,8 @@ def read_data(config: Config) -> ImageData:
 def read_unrendered(config: Config) -> ImageData:
     with reading_for(dry_run=config.dry_run, fetch=config.fetch), apart_from(_outputs(config)):
         data = reader_of(config)()
+    if config.dataset.classes:
+        data = with_listed_classes(data, config.dataset.classes, Path(config.data_dir).expanduser())
     if config.dataset.skip_broken:
         data = without_broken(data, Path(config.cache_dir).expanduser())
     refuse_missing(data)

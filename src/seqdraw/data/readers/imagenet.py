@@ -1,5 +1,6 @@
 """ImageNet-1K (Deng et al., 2009). Classes are the sorted WordNet ids."""
 
+import re
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -18,6 +19,7 @@ from seqdraw.data.disk.listing import (
 )
 from seqdraw.data.disk.sources import locate, locate_shards, not_found
 from seqdraw.data.images import ImageData, Split
+from seqdraw.data.listed import with_listed_training_images
 from seqdraw.data.phrases import counted, some
 from seqdraw.data.readers import imagenet_layout as layout
 from seqdraw.data.readers import imagenet_shards
@@ -36,7 +38,20 @@ _EXPECTED = "ILSVRC2012_img_train.tar and ILSVRC2012_img_val.tar, train/<wnid>/ 
 _OTHER_CONTENTS = (r"(?i)train[^/]*/(.*[/_])?n\d{8}", r"(?i)val[^/]*/(.*[/_])?n\d{8}[/._]")
 
 
-def read_imagenet(data_dir: Path, cache_dir: Path) -> ImageData:
+def read_imagenet(data_dir: Path, cache_dir: Path, train: str | None = None) -> ImageData:
+    """`train` is a file that lists the only training images to keep."""
+    data = _read_whole(data_dir, cache_dir)
+    return with_listed_training_images(data, str(train), data_dir, _training_name) if train else data
+
+
+def _training_name(path: str) -> str:
+    """Returns a name such as n01440764_10026, which every layout keeps, with more before or after it."""
+    name = re.split(r"[/\\]", path)[-1]
+    match = re.search(r"n\d{8}_\d+", name)
+    return match[0] if match else name
+
+
+def _read_whole(data_dir: Path, cache_dir: Path) -> ImageData:
     """Looks for the official names, then for shards, then for any other folders of the splits, and else downloads."""
     if root := _usual_root(data_dir, cache_dir):
         return _read_folders(root, data_dir, cache_dir)
