@@ -14,7 +14,7 @@ from seqdraw.runs.source_defaults import defaults_in_source
 _SUPPLIED = {
     "augment": ("features", "num_classes"),
     "loss": ("num_classes", "class_counts", "num_samples", "embedding_size"),
-    "model": ("outputs", "image_size"),
+    "model": ("outputs", "num_classes", "image_size"),
     "noise": ("labels", "superclasses", "num_classes", "places", "seed", "rate"),
     "optimizer": ("fused", "num_samples"),
     "sampler": ("seed",),

@@ -16,7 +16,7 @@ from seqdraw.streams import derive_seed
 def prepare_network(config: Config, outputs: int) -> Callable[[], nn.Module]:
     """With 0 outputs it gives pooled features."""
     options = without(config.model, ["frozen", *HEAD_KEYS])
-    return prepare("model", options, outputs=outputs, image_size=config.dataset.image_size)
+    return prepare("model", options, outputs=outputs, num_classes=outputs, image_size=config.dataset.image_size)
 
 
 def seeded_network(config: Config, outputs: int) -> nn.Module:
