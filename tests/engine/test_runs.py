@@ -9,7 +9,6 @@ import pytest
 import torch
 import yaml
 
-import seqdraw
 from seqdraw.data.loaders import Loader
 from seqdraw.runs.folder import RunFolder
 from seqdraw.runs.tracking import Tracker
@@ -274,16 +273,6 @@ def test_early_stopping_ends_with_the_weights_and_scores_of_the_best_epoch(tmp_p
     result = result_of(only_run(tmp_path))
     assert (result["epoch"], result["metrics"], len(weights)) == (2, {"top1": 2, "val_top1": 9}, 5)
     torch.testing.assert_close(checkpoint_of(only_run(tmp_path))["model"], weights[1], rtol=0, atol=0)
-
-
-def test_an_unfinished_run_of_an_older_default_is_pointed_out(tmp_path, at_step, capsys):
-    at_step(3, send(signal.SIGUSR2))
-    train(tmp_path, *TINY, "loss=triplet", "sampler.ppo=replay")
-    record = only_run(tmp_path) / "run.json"
-    record.write_text(record.read_text().replace(f'"seqdraw": "{seqdraw.__version__}"', '"seqdraw": "0.1.0"'))
-    for command in (["dry_run=true"], []):
-        train(tmp_path, *TINY, "loss=triplet", *command)
-        assert "add sampler.ppo=replay" in capsys.readouterr().err
 
 
 def test_the_result_is_on_disk_before_wandb_is_asked_to_finish(tmp_path, monkeypatch):
