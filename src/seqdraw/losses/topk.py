@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import wraps
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import torch
 import torch.nn.functional as F
@@ -93,6 +93,12 @@ class TopKLoss(nn.Module):
     def class_weights(self) -> Tensor | None:
         """The `weight` that this class applies, even where a subclass has an attribute of that name."""
         return self._weight
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        # A list of weights is kept in fp64, which cannot be moved to Apple's GPUs.
+        if self._weight is not None and fn(torch.empty(0)).device.type == "mps":
+            self._weight = self._weight.float()
+        return super()._apply(fn, recurse)
 
     def _has_own(self, name: str) -> bool:
         places = (vars(self), self._parameters, self._buffers, self._modules)
@@ -261,7 +267,7 @@ def _checked_weight(weight: ClassWeights) -> Tensor | None:
     if isinstance(weight, Tensor) and weight.is_floating_point():
         return weight.detach()
     with torch.inference_mode(False):
-        return torch.tensor(entries, dtype=torch.get_default_dtype())
+        return torch.tensor(entries, dtype=torch.float64)
 
 
 def _weighted(losses: Tensor, shares: Tensor) -> Tensor:
