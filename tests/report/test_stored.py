@@ -81,3 +81,13 @@ def test_a_whole_report_needs_neither_torch_nor_the_engine(tmp_path):
     report = f"seqdraw.cli.report.main([{str(tmp_path)!r}])"
     code = f"import sys, seqdraw.cli.report; {report}; print({{'torch', 'seqdraw.engine'}} & set(sys.modules))"
     assert python(code).endswith("\nset()\n") and (tmp_path / "report" / "index.html").exists()
+
+
+def test_a_damaged_record_of_defaults_skips_only_its_run(tmp_path, report):
+    make_run(tmp_path, "loss=ce", {"top1": 1})
+    record = make_run(tmp_path, "loss=svm", {"top1": 1}) / "run.json"
+    record.write_text(
+        json.dumps({key: one for key, one in json.loads(record.read_text()).items() if key != "defaults"})
+    )
+    built = report()
+    assert len(built.runs) == 1 and "damaged, with no 'defaults'" in built.skipped[0]

@@ -134,6 +134,8 @@ def _checked(stored: Stored, place: str) -> Run:
     texts = [settings["tag"] or "", *(settings[key] for key in _TEXTS)]
     if not all(isinstance(text, str) for text in texts) or (history and None in history["epoch"]):
         raise ValueError("run.json or metrics.jsonl is damaged")
+    if not isinstance(record["defaults"], dict):
+        raise ValueError("run.json is damaged")
     starts = record["provenance"]["stretches"]
     return Run(
         name=_printable(stored["name"]),
