@@ -25,7 +25,6 @@ from seqdraw.report.build import Report
 from seqdraw.report.declared import built, parsed_yaml
 from seqdraw.report.experiments import Conditions, Table, check_names, unmet
 from seqdraw.report.groups import FULL, SIZES, Group
-from seqdraw.report.methods import label
 from seqdraw.report.pivots import pivots_of
 from seqdraw.report.plots import Caution, Panels, drawn, panels_of
 from seqdraw.report.sections import Section
@@ -159,7 +158,7 @@ def _table(report: Report, block: Block, source: str, folder: Path, stale_plots:
         if not path.exists() or Image.open(path).info.get("Description") != digest:
             stale_plots.append(path)
             if write:
-                names = [*map(label, block.methods)]
+                names = [experiment.label(method, group.dataset) for method in block.methods]
                 path.write_bytes(drawn(panels, plot, f"{table.title}. {group.title}", names, digest, caution=caution))
         return f"![{formats.markdown(table.title)}. {formats.markdown(group.title)}]({block.plot})"
     pivots = [*pivots_of(experiment, group, block.methods)]

@@ -89,9 +89,7 @@ def test_the_findings_that_stand_in_sentences_come_from_them(built):
     assert (
         f"leads WSWR by {leads[0]:.1f} points of top-1, and at the protocol's own it trails by {-leads[1]:.1f}" in text
     )
-    wswr, exact = (
-        mean("wswr_baselines", "cifar100, laptop (k 50)", row, "top-5") for row in ("wswr", "wswr_exact [ours]")
-    )
+    wswr, exact = (mean("wswr_baselines", "cifar100, laptop (k 50)", row, "top-5") for row in ("wswr", "wswr_exact"))
     assert f"leads the exact loss by {wswr - exact:.1f} points" in text
     for sampler in ("asr_ppo", "asr_pads", "semihard"):
         assert f"`{sampler}` {mean('asr_table3', 'cars, features', f'{sampler} + triplet', 'R@1'):.1f}" in text

@@ -12,7 +12,7 @@ def test_the_baselines_of_the_sampled_loss_are_rows_beside_the_exact_loss(tmp_pa
         make_seeds(tmp_path, overrides, [40, 60, 80])
     make_seeds(tmp_path, "loss=wswr noise=0.5", [42, 62.01, 81.99], loss__baseline="unbiased")
     scores, differences = pivots(report(), "wswr_baselines")
-    assert [*scores.rows] == ["wswr", "wswr (baseline=unbiased)", "wswr_exact [ours]"]
+    assert [*scores.rows] == ["wswr", "wswr (baseline=unbiased)", "wswr_exact"]
     assert scores.group.size == "full size"
     assert cell(differences, "wswr (baseline=unbiased)", "top-1").mean == pytest.approx(2)
 

@@ -23,7 +23,7 @@ from seqdraw.report.experiment_files import read_experiments
 from seqdraw.report.experiments import Conditions, Experiment, Table
 from seqdraw.report.groups import FULL, grouped, size_of
 from seqdraw.report.matching import Matcher
-from seqdraw.report.methods import Namer, as_text, label
+from seqdraw.report.methods import Namer, as_text
 from seqdraw.report.options import Options
 from seqdraw.report.pivots import axis_values, pivots_of
 from seqdraw.report.runs import Run, as_frame, read_runs
@@ -75,7 +75,10 @@ class Report:
         values = {axis: [one for group in groups for one in axis_values(group, table, axis)] for axis in table.axes}
         if "method" in values and experiment.planned:  # A claim may wait for runs of a built-in method.
             values["method"] += self._built_in_methods
-        experiment.check_values(values, [*chosen, *table.baseline] if any(group.runs for group in groups) else chosen)
+        has_runs = any(group.runs for group in groups)
+        experiment.check_values(values, [*chosen, *table.baseline] if has_runs else chosen)
+        if has_runs:
+            experiment.check_printed_names(one for found in values.values() for one in found)
         # A table with no runs shows the paper's figures, unless smaller runs on its data set show them already.
         ran = {group.dataset for group in groups if group.runs}
         shown = [group for group in groups if group.runs or (experiment.printed and group.dataset not in ran)]
@@ -144,7 +147,8 @@ def draw_pictures(section: Section) -> list[Picture]:
     for group in section.groups:
         panels = panels_of(experiment, group, plot, with_paper=group in leading)
         if panels:
-            names = [*map(label, plot.methods or axis_values(group, experiment.table, experiment.table.compared))]
+            methods = plot.methods or axis_values(group, experiment.table, experiment.table.compared)
+            names = [experiment.label(method, group.dataset) for method in methods]
             title = f"{experiment.title}. {group.title}"
             caution = Caution(section.caution(group), section.standing(group).misleads)
             figure = figure_of(panels, plot, title, names, caution)

@@ -10,7 +10,7 @@ from typing import Any
 
 from seqdraw.errors import UserError
 from seqdraw.papers.printed import PrintedScore
-from seqdraw.papers.recipes import METHOD_GROUPS, locked_keys
+from seqdraw.papers.recipes import METHOD_GROUPS, is_ours, locked_keys
 from seqdraw.report.methods import as_text
 from seqdraw.report.options import Settings
 from seqdraw.runs.name import defaults_of
@@ -43,6 +43,7 @@ class Table:
     ranked: bool = False
     plot: Plot | None = None
     notes: list[str] = field(default_factory=list)
+    names: dict[str, str] = field(default_factory=dict)
 
     @cached_property
     def axes(self) -> list[str]:
@@ -111,6 +112,15 @@ class Experiment:
     def datasets(self) -> list[str]:
         return [*dict.fromkeys(one["dataset.name"] for one in self.planned if "dataset.name" in one)]
 
+    def label(self, value: Any, dataset: str) -> str:
+        """Returns the name that is printed. Beside a paper's scores, a method that we add to the paper's is marked."""
+        name = as_text(value)
+        is_marked = self.built_in and is_ours(name.partition(" ")[0]) and self.has_printed_scores(dataset)
+        return self.table.names.get(name, f"{name} [ours]" if is_marked else name)
+
+    def has_printed_scores(self, dataset: str) -> bool:
+        return any(score.settings.get("dataset.name", dataset) == dataset for score in self.printed)
+
     @cached_property
     def tuning_seeds(self) -> set[int]:
         """The seeds of a table that shows only validation scores. Its runs choose settings, so no test may use them."""
@@ -155,6 +165,16 @@ class Experiment:
             check_names(
                 self.source, "metric", [one.partition("/")[0] for one in names if one and "*" not in one], metrics
             )
+
+    def check_printed_names(self, values: Iterable[Any]) -> None:
+        """Two rows of one name would be shown as one."""
+        names, known = self.table.names, {*map(as_text, values)}
+        check_names(self.source, "row or column", names, known)
+        for value, name in names.items():
+            if not isinstance(name, str) or not name.strip():
+                raise UserError(f"{self.source}: table.names gives {value} the name {name!r}. Write text, in quotes.")
+            if others := sorted(one for one in known - {value} if names.get(one, one) == name):
+                raise UserError(f"{self.source}: table.names calls both {value} and {others[0]} {name}. Rename one.")
 
     def check_values(self, values: Mapping[str, list[Any]], compared: Iterable[str]) -> None:
         """What its claims, a CSV beside it and `compared` name must be among the `values` of an axis."""

@@ -10,7 +10,7 @@ from typing import Any
 
 from seqdraw.config.own_tasks import shipped_tasks
 from seqdraw.config.schema import flattened
-from seqdraw.papers.recipes import METHOD_GROUPS, is_ours, locked_method
+from seqdraw.papers.recipes import METHOD_GROUPS, locked_method
 from seqdraw.report.options import Options, Settings
 from seqdraw.runs.name import defaults_of
 
@@ -41,11 +41,6 @@ def heading(name: str) -> str:
         return f"top-{name[3:]}"
     plain = re.sub(r"^(loss|dataset|sampler|trainer)\.", "", name.replace("recall@", "R@").removesuffix(".name"))
     return _HEADINGS.get(name) or re.sub(r"[._]", " ", plain)
-
-
-def label(value: Any) -> str:
-    """Marks a method that is not in the papers."""
-    return f"{value} [ours]" if isinstance(value, str) and is_ours(value.partition(" ")[0]) else as_text(value)
 
 
 def has_effect(settings: Settings, key: str) -> bool:

@@ -1,8 +1,9 @@
 """A group's scores by row and column, in no format yet."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import product
 from statistics import fmean, multimode, stdev
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from seqdraw.papers.printed import PrintedScore
 from seqdraw.report.experiments import Experiment, Table, setting_key, unmet
 from seqdraw.report.groups import FULL, Group, Position, trial_of
-from seqdraw.report.methods import as_text, heading, label
+from seqdraw.report.methods import as_text, heading
 from seqdraw.report.paired import Difference, paired_difference
 from seqdraw.report.runs import SPEED, Run
 from seqdraw.report.statistics import STATISTICS
@@ -195,7 +196,7 @@ def pivots_of(experiment: Experiment, group: Group, chosen: Sequence[str] = ()) 
         remarks += _keep_best_trials(group, table)
     metrics = metrics_of(experiment, group)
     if SPEED in metrics and _timed_on(group):
-        remarks.append(f"This repo's speeds are on {_timed_on(group)}.")
+        remarks.append(f"The measured speeds are on {_timed_on(group)}.")
     parts = [metrics] if "metric" in (*table.rows, *table.columns) else [[metric] for metric in metrics]
     names = {as_text(value): value for value in axis_values(group, table, table.compared)}
     baselines = [names[name] for name in table.baseline if name in names]
@@ -216,7 +217,7 @@ def _pivot(
     baseline: Any,
     remarks: list[str],
 ) -> Pivot:
-    table = experiment.table
+    table, label = experiment.table, partial(experiment.label, dataset=group.dataset)
     values = {axis: axis_values(group, table, axis) for axis in table.axes}
     values |= {table.compared: compared, "metric": metrics}
     levels = {moved(table, position, None) for position in group.cells}
@@ -240,8 +241,10 @@ def _pivot(
             for cell in line:
                 cell.best = cell.mean == best
     row_keys, column_keys = (list(dict.fromkeys(key[side] for key in cells)) for side in (0, 1))
-    columns = [_heading_of(sides[1], column) for column in column_keys]
-    rows = {_heading_of(sides[0], row): [cells.get((row, one), Cell()) for one in column_keys] for row in row_keys}
+    columns = [_heading_of(sides[1], column, label) for column in column_keys]
+    rows = {
+        _heading_of(sides[0], row, label): [cells.get((row, one), Cell()) for one in column_keys] for row in row_keys
+    }
     if table.ranked and baseline is ...:
         columns, rows = [*columns, "mean"], _ranked(rows, all(map(group.lower_is_better, metrics)))
     subject = "Scores" if len(metrics) > 1 else heading(metrics[0])[0].upper() + heading(metrics[0])[1:]
@@ -249,7 +252,7 @@ def _pivot(
     if table.select:
         caption += f", for the settings with the best {heading(table.select)}"
     if baseline is not ...:
-        caption += f", minus {as_text(baseline)}, with 95% intervals paired by seed"
+        caption += f", minus {table.names.get(as_text(baseline), as_text(baseline))}, with 95% intervals paired by seed"
     (across, *others) = sides[1]
     is_plain = others or across in ("metric", "method") or across.endswith(".name")
     corner = ", ".join(map(heading, sides[0]))
@@ -268,7 +271,7 @@ def _when_scored(group: Group) -> str:
     )
 
 
-def _heading_of(axes: list[str], values: Position) -> str:
+def _heading_of(axes: list[str], values: Position, label: Callable[[Any], str]) -> str:
     return ", ".join(
         heading(value) if axis == "metric" else f"{heading(axis)} {label(value)}" if len(axes) > 1 else label(value)
         for axis, value in zip(axes, values, strict=True)

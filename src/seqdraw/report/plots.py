@@ -6,6 +6,7 @@ import textwrap
 import warnings
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import matplotlib
@@ -17,7 +18,7 @@ from matplotlib.gridspec import GridSpec
 
 from seqdraw.report.experiments import Experiment, Plot, setting_key
 from seqdraw.report.groups import Group
-from seqdraw.report.methods import as_text, heading, label
+from seqdraw.report.methods import as_text, heading
 from seqdraw.report.pivots import cell_at, metrics_of
 from seqdraw.report.runs import SPEED
 from seqdraw.report.styles import Style, colour_of, styles_of
@@ -49,7 +50,7 @@ class Caution(NamedTuple):
 
 def panels_of(experiment: Experiment, group: Group, plot: Plot, with_paper: bool) -> Panels:
     """This repo's runs first and then the paper's scores, never on the same axes."""
-    table, x = experiment.table, setting_key(plot.x)
+    table, x, label = experiment.table, setting_key(plot.x), partial(experiment.label, dataset=group.dataset)
     own: Panels = defaultdict(lambda: defaultdict(list))
     printed: Panels = defaultdict(lambda: defaultdict(list))
     levels: dict[Any, set[Any]] = defaultdict(set)  # by a line's name, the values of x that the table has cells for
@@ -57,29 +58,31 @@ def panels_of(experiment: Experiment, group: Group, plot: Plot, with_paper: bool
         for position, runs in group.cells.items():
             settings, namer = group.examples[position], group.namers.get(table.compared)
             places = dict(zip(table.axes, position, strict=True))
-            name = _line_name(
-                places | ({table.compared: namer(settings, without=x)} if namer else {}), x, table.compared
-            )
-            if plot.methods and str(name) not in plot.methods:
+            of_line = places | ({table.compared: namer(settings, without=x)} if namer else {})
+            if plot.methods and _line_name(of_line, x, table.compared) not in plot.methods:
                 continue
+            name = _line_name({axis: label(value) for axis, value in of_line.items()}, x, table.compared)
             if plot.x == "epoch":
                 curves = pd.DataFrame(run.curve(metric) for run in runs if run.status == "finished").sort_index(axis=1)
                 for point in zip(curves.columns, curves.mean(), curves.min(), curves.max(), strict=True):
-                    own[heading(metric)][label(name)].append(point)
+                    own[heading(metric)][name].append(point)
                 continue
             cell, at = cell_at(experiment, group, position, metric), places.get(x, settings.get(x))
-            levels[label(name)].add(at)
+            at = label(at) if isinstance(at, str) else at
+            levels[name].add(at)
             if (mean := cell.mean) is not None:
                 reach = cell.spread or 0
-                own[f"{heading(metric)}: this repo's runs"][label(name)].append((at, mean, mean - reach, mean + reach))
+                own[heading(metric)][name].append((at, mean, mean - reach, mean + reach))
             if with_paper and cell.paper:
                 value = cell.paper.value
-                printed[f"{heading(metric)}{_PRINTED}"][label(name)].append((at, value, value, value))
+                printed[f"{heading(metric)}{_PRINTED}"][name].append((at, value, value, value))
     found = {point[0] for lines in own.values() for points in lines.values() for point in points} - {None}
     fewest = 1 if x in table.axes or plot.x == "epoch" else 2
     for lines in own.values():
         for name, points in lines.items():
             points += _gaps(points, set().union(*levels.values()) if x in table.axes else levels[name])
+    if printed and experiment.built_in:
+        own = {f"{title}: this repo's runs": lines for title, lines in own.items()}
     return own | printed if len(found) >= fewest else {}
 
 
@@ -92,12 +95,12 @@ def _gaps(points: list[tuple[Any, float, float, float]], levels: set[Any]) -> li
     return [(level, math.nan, math.nan, math.nan) for level in sorted(skipped)]
 
 
-def _line_name(places: dict[str, Any], x: str, compared: str) -> Any:
+def _line_name(places: dict[str, Any], x: str, compared: str) -> str:
     """From a cell's place on each of the table's axes but `x`."""
     levels = [f"{heading(axis)} {as_text(value)}" for axis, value in places.items() if axis not in (x, compared)]
     if compared == x:
         return ", ".join(levels) or "mean"
-    return ", ".join([as_text(places[compared]), *levels]) if levels else places[compared]
+    return ", ".join([as_text(places[compared]), *levels])
 
 
 def drawn(
@@ -143,7 +146,7 @@ def figure_of(
     width = _WIDTH[narrow]
     title_lines = textwrap.wrap(title, int(0.9 * width / _LETTER))
     caution_lines = textwrap.wrap(caution.text if caution else "", int(width / _LETTER))
-    row_names = [textwrap.fill(label(one), 24 if narrow else 45) for one in categories]
+    row_names = [textwrap.fill(as_text(one), 24 if narrow else 45) for one in categories]
     legend_columns = _legend_columns(legend, width)
     with matplotlib.rc_context(_SETTINGS):
         figure, grid = _empty_figure(
@@ -250,7 +253,7 @@ def _draw_dots(
             if at is None:  # It has no such setting.
                 handles[name] = axes.axvline(mean, color=styles[name].colour, linestyle="--", linewidth=1)
                 continue
-            colour = colour_of(label(at)) if by_category else styles[name].colour
+            colour = colour_of(as_text(at)) if by_category else styles[name].colour
             marker = "o" if by_category else styles[name].marker
             handles[name] = axes.errorbar(
                 mean, categories.index(at), xerr=high - mean, color=colour, marker=marker, markersize=5, linestyle=""

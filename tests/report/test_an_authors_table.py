@@ -1,0 +1,62 @@
+"""A table for somebody else's paper has their names and their caption, and no word of ours."""
+
+import pytest
+import yaml
+
+from seqdraw.errors import UserError
+from seqdraw.report.build import Report
+from seqdraw.report.plots import panels_of
+from tests.report.made_up import make_seeds, pivots
+
+GRID = {"dataset": "cifar100", "protocol": "laptop", "noise": 0.5, "loss": ["ce", "wswr_exact"], "seed": [0, 1]}
+
+
+@pytest.fixture
+def authors(tmp_path):
+    """Builds the report of an experiment whose runs are also cells of WSWR's Tables 1 and 2."""
+    for loss, scores in {"ce": [50, 52], "wswr_exact": [60, 64]}.items():
+        make_seeds(tmp_path / "runs", f"protocol=laptop loss={loss} noise=0.5", scores)
+
+    def build(**table):
+        file = tmp_path / "mine" / "experiment" / "study.yaml"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(yaml.safe_dump({"grids": [GRID], "table": {"metrics": ["top1"], **table}}))
+        return Report(tmp_path / "runs", [tmp_path / "mine"])
+
+    return build
+
+
+def panels(report, name):
+    (section,) = (one for one in report.sections if one.experiment.name == name)
+    (group,) = (one for one in section.groups if one.runs)
+    return panels_of(section.experiment, group, section.experiment.table.plot, with_paper=True)
+
+
+def test_the_names_stand_in_the_table_the_differences_and_the_plot(authors):
+    report = authors(names={"ce": "Cross-entropy", "wswr_exact": "WSWR"}, baseline="ce", plot={"x": "method"})
+    scores, differences = pivots(report, "study")
+    assert {name: row[0].mean for name, row in scores.shown.items()} == {"Cross-entropy": 51, "WSWR": 62}
+    assert [*differences.shown] == ["WSWR"] and "minus Cross-entropy," in differences.caption
+    assert [point[:2] for point in panels(report, "study")["top-1"]["mean"]] == [("Cross-entropy", 51), ("WSWR", 62)]
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        ({"wswr_exakt": "WSWR"}, "Did you mean wswr_exact"),
+        ({"ce": "A", "wswr_exact": "A"}, "calls both ce and wswr_exact A"),
+        ({"wswr_exact": "ce"}, "calls both wswr_exact and ce ce"),
+        ({"ce": None}, "Write text"),
+    ],
+)
+def test_a_name_that_would_be_lost_is_refused(authors, names, message):
+    with pytest.raises(UserError, match=message):
+        pivots(authors(names=names), "study")
+
+
+def test_our_marks_stand_only_beside_a_papers_scores(authors, tmp_path):
+    report = authors(plot={"x": "method"})
+    assert [*pivots(report, "study")[0].shown] == ["ce", "wswr_exact"] and [*panels(report, "study")] == ["top-1"]
+    reviewers = Report(tmp_path / "runs")
+    assert "wswr_exact [ours]" in pivots(reviewers, "wswr_table1")[0].columns
+    assert "wswr_exact [ours]" in panels(reviewers, "wswr_table1")["top-1: this repo's runs"]
