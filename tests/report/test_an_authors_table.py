@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from seqdraw.errors import UserError
-from seqdraw.report.build import Report
+from seqdraw.report.build import Report, write_report
 from seqdraw.report.plots import panels_of
 from tests.report.made_up import make_seeds, pivots
 
@@ -60,3 +60,11 @@ def test_our_marks_stand_only_beside_a_papers_scores(authors, tmp_path):
     reviewers = Report(tmp_path / "runs")
     assert "wswr_exact [ours]" in pivots(reviewers, "wswr_table1")[0].columns
     assert "wswr_exact [ours]" in panels(reviewers, "wswr_table1")["top-1: this repo's runs"]
+
+
+def test_the_title_and_the_notes_are_the_whole_caption(authors, tmp_path, no_plots):
+    write_report(authors(title="Accuracy at 50% noise.", notes="Two seeds.", baseline="ce"), tmp_path / "report")
+    scores, differences = ((tmp_path / "report" / name).read_text() for name in ("study.tex", "study-2.tex"))
+    assert r"\caption{Accuracy at 50\% noise. Two seeds.}" in scores
+    assert scores.startswith("% cifar100, laptop. Top-1 at the last epoch.")
+    assert "minus ce" in next(line for line in differences.splitlines() if line.startswith(r"\caption"))

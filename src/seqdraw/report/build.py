@@ -178,7 +178,7 @@ def write_report(report: Report, folder: Path) -> list[Path]:
         files[f"{experiment.file}.csv"] = formats.as_csv(formats.cell_frame(pivots))
         for number, pivot in enumerate(pivots, 1):
             tables.append(experiment.file if number == 1 else f"{experiment.file}-{number}")
-            files[f"{tables[-1]}.tex"] = latex.as_latex(experiment.title, pivot, tables[-1])
+            files[f"{tables[-1]}.tex"] = latex.as_latex(experiment, pivot, tables[-1])
         for picture in section.pictures:
             files |= {f"{picture.name}.png": picture.png, f"{picture.name}.pdf": picture.pdf}
     files["tables.tex"] = latex.latex_document(tables)

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from seqdraw.report.experiments import Experiment
 from seqdraw.report.pivots import Cell, Pivot
 
 _LATEX = {character: "\\" + character for character in "&%$#_{}"}
@@ -14,14 +15,18 @@ _LATEX |= {"[": "{[}", "]": "{]}", "*": "{*}", "`": "{}`", "-": "-{}"}
 _ACCENTS = {"\u0300": "`", "\u0301": "'", "\u0302": "^", "\u0303": "~", "\u0308": '"', "\u030c": "v", "\u0327": "c"}
 
 
-def as_latex(title: str, pivot: Pivot, name: str) -> str:
-    """Its label is `tab:NAME`."""
+def as_latex(experiment: Experiment, pivot: Pivot, name: str) -> str:
+    """Its label is `tab:NAME`. A user's title and notes are the whole caption, and our description is a comment."""
     seeds = pivot.usual_seeds
     legend = f"Mean ± standard deviation over {seeds} seeds. " if seeds > 1 else "One seed. " if seeds else ""
-    caption = " ".join([f"{title}. {pivot.group.title}. {pivot.caption}. {legend}The best is bold.", *pivot.notes])
+    description = f"{pivot.group.title}. {pivot.caption}. {legend}The best is bold."
+    is_authors = not experiment.built_in and bool(experiment.table.notes) and pivot.is_main
+    title = experiment.title if experiment.title.endswith((".", "?", "!")) else f"{experiment.title}."
+    caption = " ".join([title, *([] if is_authors else [description]), *pivot.notes])
     columns = [f"{pivot.across} {column}".strip() for column in pivot.columns]
     label = re.sub(r"[^A-Za-z0-9_-]", "-", name)
     lines = [
+        *([f"% {_latex(' '.join(description.split()))}"] if is_authors else []),
         r"\begin{table}[!htbp]",
         r"\centering\small",
         rf"\caption{{{_latex(caption)}}}",
