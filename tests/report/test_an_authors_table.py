@@ -8,7 +8,7 @@ from seqdraw.report.build import Report, write_report
 from seqdraw.report.plots import panels_of
 from tests.report.made_up import make_seeds, pivots
 
-GRID = {"dataset": "cifar100", "protocol": "laptop", "noise": 0.5, "loss": ["ce", "wswr_exact"], "seed": [0, 1]}
+GRID = {"dataset": "cifar100", "protocol": "laptop", "noise": 0.5, "seed": [0, 1]}
 
 
 @pytest.fixture
@@ -17,10 +17,12 @@ def authors(tmp_path):
     for loss, scores in {"ce": [50, 52], "wswr_exact": [60, 64]}.items():
         make_seeds(tmp_path / "runs", f"protocol=laptop loss={loss} noise=0.5", scores)
 
-    def build(**table):
+    def build(losses=("ce", "wswr_exact"), **table):
         file = tmp_path / "mine" / "experiment" / "study.yaml"
         file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(yaml.safe_dump({"grids": [GRID], "table": {"metrics": ["top1"], **table}}))
+        file.write_text(
+            yaml.safe_dump({"grids": [GRID | {"loss": [*losses]}], "table": {"metrics": ["top1"], **table}})
+        )
         return Report(tmp_path / "runs", [tmp_path / "mine"])
 
     return build
@@ -68,3 +70,26 @@ def test_the_title_and_the_notes_are_the_whole_caption(authors, tmp_path, no_plo
     assert r"\caption{Accuracy at 50\% noise. Two seeds.}" in scores
     assert scores.startswith("% cifar100, laptop. Top-1 at the last epoch.")
     assert "minus ce" in next(line for line in differences.splitlines() if line.startswith(r"\caption"))
+
+
+def test_an_authors_report_has_a_table_and_a_plot_and_nothing_of_the_papers(authors, tmp_path):
+    folder = tmp_path / "report"
+    folder.mkdir()
+    for earlier in ("tables.tex", "claims.csv", "wswr_table1.md"):
+        (folder / earlier).touch()
+    report = authors()
+    write_report(report, folder)
+    own = {"study.md", "study.csv", "study.tex", "study-1.png", "study-1.pdf"}
+    assert {path.name for path in folder.iterdir()} == own | {"index.html", "runs.csv", "tables.tex"}
+    page = (folder / "index.html").read_text(encoding="utf-8")
+    assert not [word for word in ("Feng", "Dou et", "[ours]", "this repo", "Our own") if word in page]
+    assert not report.in_no_table and not report.verdicts
+
+
+def test_a_papers_table_that_the_author_ran_keeps_the_runs_that_it_shares(authors, tmp_path):
+    make_seeds(tmp_path / "runs", "protocol=laptop loss=svm noise=0.3", [40, 42])
+    make_seeds(tmp_path / "runs", "protocol=laptop loss=ce noise=0.5", [70, 72], loss__name="mine")
+    report = authors(losses=["ce", "wswr_exact", "mine"])
+    assert [one.experiment.name for one in report.shown] == ["study", "wswr_table1"]
+    (section,) = (one for one in report.sections if one.experiment.name == "wswr_table1")
+    assert not section.left_out and "mine" in section.pivots_with_runs[0].columns

@@ -3,14 +3,13 @@
 import argparse
 import shlex
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from seqdraw.cli.console import command, log
 from seqdraw.errors import UserError
 from seqdraw.report.build import Report, write_report
-from seqdraw.report.experiments import Experiment, Plot, Table
+from seqdraw.report.experiments import Experiment, Table
 from seqdraw.report.publish import publish
 from seqdraw.report.runs import read_runs
 from seqdraw.report.selection import conditions_of, selected
@@ -71,9 +70,7 @@ def _own_table(arguments: argparse.Namespace) -> Experiment | None:
     if not arguments.metric:
         raise UserError("A table needs a metric. Add one, such as --metric top1.")
     table = Table(title="Your table", baseline=arguments.baseline or [], select=arguments.select or "", **lists)
-    # Along the setting that is likeliest to be a number.
-    along = sorted(table.axes, key=lambda axis: axis == "method" or axis.endswith((".name", ".kind")))
-    return Experiment("pivot", replace(table, plot=Plot(along[0]) if along else None), "Your table")
+    return Experiment("pivot", table.with_a_plot(), "Your table")
 
 
 def _summarise(report: Report) -> None:

@@ -57,6 +57,18 @@ class Report:
             section.verdicts = [_judged(verdict, section) for verdict in section.verdicts]
         return sections
 
+    @cached_property
+    def is_an_authors(self) -> bool:
+        """Whether a user's experiment has runs. The report then leaves out what has none."""
+        own = [one for one in self.sections if not one.experiment.built_in and one.experiment.planned]
+        return any(section.pivots_with_runs for section in own)
+
+    @property
+    def shown(self) -> list[Section]:
+        return [
+            one for one in self.sections if not (self.is_an_authors and one.experiment.built_in) or one.pivots_with_runs
+        ]
+
     def section(self, experiment: Experiment, chosen: Sequence[str] = ()) -> Section:
         table = self._with_brought_keys(experiment.table)
         experiment = replace(experiment, table=table)
@@ -101,7 +113,7 @@ class Report:
 
     @property
     def verdicts(self) -> list[Verdict]:
-        return [verdict for section in self.sections for verdict in section.verdicts]
+        return [verdict for section in self.shown for verdict in section.verdicts]
 
     @cached_property
     def in_no_table(self) -> dict[Run, str]:
@@ -161,13 +173,12 @@ def draw_pictures(section: Section) -> list[Picture]:
 def write_report(report: Report, folder: Path) -> list[Path]:
     """Returns the files, the page first."""
     verdicts = formats.verdict_frame(report.verdicts)
-    files: dict[str, str | bytes] = {
-        "index.html": "",
-        "runs.csv": formats.as_csv(report.frame),
-        "claims.md": f"# Claims\n\n{formats.frame_markdown(verdicts)}\n",
-        "claims.csv": formats.as_csv(verdicts),
-        "agreement.csv": formats.as_csv(agreement_frame(report.agreements)),
-    }
+    files: dict[str, str | bytes] = {"index.html": "", "runs.csv": formats.as_csv(report.frame)}
+    if report.verdicts:
+        files["claims.md"] = f"# Claims\n\n{formats.frame_markdown(verdicts)}\n"
+        files["claims.csv"] = formats.as_csv(verdicts)
+    if report.agreements or not report.is_an_authors:
+        files["agreement.csv"] = formats.as_csv(agreement_frame(report.agreements))
     tables = []
     for section in report.sections:
         experiment, pivots = section.experiment, section.pivots_with_runs
@@ -193,9 +204,9 @@ def write_report(report: Report, folder: Path) -> list[Path]:
 
 def _remove_earlier_tables(report: Report, folder: Path) -> None:
     """They may show runs that are gone."""
-    names = "|".join(re.escape(section.experiment.file) for section in report.sections)
+    names = "|".join(["claims", "agreement", *(re.escape(section.experiment.file) for section in report.sections)])
     # Only in a report's folder: elsewhere a CSV of that name may be an experiment's printed scores.
-    if not (folder / "claims.csv").exists():
+    if not (folder / "tables.tex").exists():
         return
     for path in folder.iterdir():
         if re.fullmatch(rf"({names})(\.(md|csv|tex)|-\d+\.(png|pdf|tex))", path.name):
@@ -219,10 +230,10 @@ def _page(report: Report) -> str:
     templates.filters["embedded"] = _embedded
     templates.filters["remainder"] = lambda section: remainder_of(section, report.out_dir, report.options)
     templates.globals["size_of"] = size_of
-    others = [one for one in report.sections if one.experiment.name not in printed_tables()]
+    others = [one for one in report.shown if one.experiment.name not in printed_tables()]
     return templates.get_template("index.html").render(
         report=report,
-        papers=answers_by_paper(report.sections),
+        papers=[(paper, answers) for paper, answers in answers_by_paper(report.shown) if answers],
         yours=[one for one in others if not one.experiment.built_in],
         ours=[one for one in others if one.experiment.built_in],
         legend=formats.LEGEND,

@@ -66,6 +66,7 @@ def _read(path: Path, options: Options, protocols: set[str]) -> Experiment | Non
     if not all(one.never_diverges or (one.against and one.metrics) for one in comparisons):
         raise UserError(f"{path}: a claim compares nothing. Give it against and metrics, or never_diverges: true.")
     check_names(path, "statistic", [*table.statistics, *(one.statistic for one in comparisons)], ["last", *STATISTICS])
+    table = table if built_in else table.with_a_plot()
     method = Namer("method", options, extra=table.method_keys)
 
     def cells(grids: list[Conditions]) -> list[Settings]:

@@ -3,7 +3,7 @@
 import difflib
 import fnmatch
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -54,6 +54,11 @@ class Table:
         """The axis whose values compete. The others are the levels at which they do."""
         named = (axis for axis in self.axes if axis == "method" or axis.endswith(".name"))
         return setting_key(self.compare) if self.compare else next(named, self.axes[0])
+
+    def with_a_plot(self) -> "Table":
+        """If it declares none, it gets one along the axis that is likeliest to be a number."""
+        along = sorted(self.axes, key=lambda axis: axis == "method" or axis.endswith((".name", ".kind")))
+        return self if self.plot or not along else replace(self, plot=Plot(along[0]))
 
     def control_of(self, settings: Settings) -> str | None:
         """The name under which a run with a recipe of its own stands among the others."""

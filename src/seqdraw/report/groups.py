@@ -107,6 +107,7 @@ def grouped(
             candidates.append(run)
             reasons[run] = "it is nearer to the grid of another experiment"
     own = {run for run in candidates if not fits or fits[run].is_own}
+    guests = {run for run in candidates if fits and fits[run].is_guest}
     found = [*_comparable(candidates, table, options)] if own else []
     covered = {run for _, typical, members in found if own.intersection(typical) for run in members}
     groups = []
@@ -115,7 +116,7 @@ def grouped(
             covered.update(members)
             beside = [run for run in controls if _stands_beside(run, shared)]
             group = Group(shared)
-            _fill(group, members + beside, own.union(beside), experiment, options, reasons)
+            _fill(group, members + beside, own.union(beside, guests), experiment, options, reasons)
             group.size = _size_of_group(group, typical)
             groups.append(group)
     groups = _worth_showing(groups, experiment, reasons)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from seqdraw.papers.catalogue import printed_tables
-from seqdraw.report.experiments import Experiment
+from seqdraw.report.experiments import Experiment, unmet
 from seqdraw.report.methods import Namer, as_text, has_effect, scalar
 from seqdraw.report.options import Options, Settings
 from seqdraw.report.runs import Run
@@ -28,6 +28,7 @@ class Fit(NamedTuple):
     distance: Distance
     is_own: bool  # whether the experiment has a table for the sake of this run
     barred: str = ""  # why the run cannot stand in the table at all
+    is_guest: bool = False  # whether its method joins the table if other runs bring that up
 
     @property
     def rank(self) -> tuple[bool, Distance]:
@@ -87,14 +88,25 @@ class Matcher:
         tuning = next((name for name, one in nearest.items() if one.tuning_seeds), "")
         # A run that the papers' tables have already is no reason to show one of ours.
         owners = {tuning} if tuning else nearest.keys() & self._papers or nearest.keys()
+        # Nor is a run of a user's experiment a reason to show a paper's, unless it has that paper's recipe.
+        is_guest = run.protocol != "paper" and any(
+            self._is_users(run, one, gaps[one.name]) for one in self._experiments
+        )
         fits = {}
         for experiment in self._experiments:
             name, gap = experiment.name, gaps[experiment.name]
             if experiment.built_in:
-                fits[name] = Fit(gap.distance, name in owners, self._why_barred(run, experiment, gap, tuning))
+                barred = self._why_barred(run, experiment, gap, tuning)
+                fits[name] = Fit(gap.distance, name in owners and not is_guest, barred, name in owners and is_guest)
             else:  # A user's file may set more than its grid names, so it keeps every run that has the grid's values.
                 fits[name] = Fit(gap.distance, gap.has_named_values or least is None or gap.distance <= least)
         return fits
+
+    @staticmethod
+    def _is_users(run: Run, experiment: Experiment, gap: _Gap) -> bool:
+        if experiment.built_in or unmet(run.settings | {"protocol": run.protocol}, experiment.table.where):
+            return False
+        return gap.has_named_values and (not experiment.datasets or run.settings["dataset.name"] in experiment.datasets)
 
     def _foreign_keys(self, run: Run, experiment: Experiment) -> list[str]:
         """Returns the settings that rule a run out of a built-in experiment, however near its grid is."""
@@ -136,15 +148,15 @@ class Matcher:
         unusual = {key for key, value in values.items() if key != "protocol" and usual.get(key, value) != value}
 
         def gap_to(cell: _Cell, is_built_in: bool) -> _Gap:
-            unmet = departures(settings, cell.settings)
+            differing = departures(settings, cell.settings)
             unnamed = unusual - cell.settings.keys()
             if "noise.kind" in cell.settings:  # A kind of noise brings its own rate.
                 unnamed -= {"noise.rate"}
             is_other_method = cell.method not in (None, method)
             # A data set of the papers belongs to the grids that name it. Any other, such as your own, to all alike.
             on_other_data = is_built_in and dataset in self._papers_datasets and cell.dataset != dataset
-            distance = Distance(len(unmet | unnamed) + is_other_method, on_other_data)
-            return _Gap(distance, unmet | unnamed, not unmet and not is_other_method)
+            distance = Distance(len(differing | unnamed) + is_other_method, on_other_data)
+            return _Gap(distance, differing | unnamed, not differing and not is_other_method)
 
         gaps = {}
         for one in self._experiments:
