@@ -89,7 +89,7 @@ def test_the_command_writes_its_json_and_a_dry_run_then_shows_hours(tmp_path, mo
         train(tmp_path / "runs", "-m", *TINY, "loss=wswr,ce", "seed=0,1", "dry_run=true")
         printed = capsys.readouterr().out
         assert printed.count(f"20 of 20 steps left, {each:.2f} hours") == 2
-        assert f"About {2 * each:.1f} hours on {timed['device']} for the 2 runs that were timed." in printed
+        assert f"About {2 * each:.1f} hours on {timed['device']}, for the 2 runs whose speed is known." in printed
 
 
 def test_the_fp32_check_fails_if_fp32_steps_are_coarse(checks, monkeypatch):

@@ -9,9 +9,11 @@ import pandas as pd
 from seqdraw.cli.console import log
 from seqdraw.cli.outcomes import describe, headline, label_of, other_version
 from seqdraw.config.composer import Composed
+from seqdraw.config.schema import Config
 from seqdraw.engine.checks import count_steps
 from seqdraw.engine.work import count_work
 from seqdraw.errors import UserError
+from seqdraw.papers.speeds import Speed, printed_speed
 from seqdraw.runs import timings
 from seqdraw.runs.locating import Run
 from seqdraw.runs.name import readable_name, settings
@@ -82,10 +84,14 @@ def report_warnings(entries: list[Entry]) -> None:
         log.warning("%d of %d runs%s: %s", len(concerned), len(entries), which, warning)
 
 
+def _papers_speed(config: Config) -> Speed | None:
+    return printed_speed(settings(config)) if config.protocol == "paper" else None
+
+
 def list_runs(entries: list[Entry]) -> None:
-    """The dry run. It shows hours for the steps that the device check has timed."""
+    """The dry run. Its hours are from the device check, or without one from the speeds that a paper prints."""
     speeds = timings.load(entries[0].planned.config.cache_dir)
-    steps_left, hours_left = [], []
+    steps_left, hours_left, device = [], [], speeds.device
     for entry in entries:
         state = f"done, {describe(entry.result)}" if entry.result else "cannot start"
         if entry.run and not entry.result and not entry.error:
@@ -100,6 +106,9 @@ def list_runs(entries: list[Entry]) -> None:
                 steps_left.append(steps)
                 state = f"{steps:,} of {total:,} steps left"
                 entry.hours = speeds.hours(run.config, steps, images)
+                if not speeds.seconds and (printed := _papers_speed(run.config)):
+                    entry.hours = steps / printed.steps_per_second / 3600
+                    device = f"{printed.device}, at the paper's speeds and without scoring"
                 if entry.hours is not None:
                     hours_left.append(entry.hours)
                     state += f", {entry.hours:,.2f} hours"
@@ -110,6 +119,6 @@ def list_runs(entries: list[Entry]) -> None:
     if stuck:
         line += f" {stuck} cannot start."
     if hours_left:
-        scope = "" if len(hours_left) == len(steps_left) else f" for the {len(hours_left)} runs that were timed"
-        line += f" About {sum(hours_left):,.1f} hours on {speeds.device}{scope}."
+        scope = "" if len(hours_left) == len(steps_left) else f", for the {len(hours_left)} runs whose speed is known"
+        line += f" About {sum(hours_left):,.1f} hours on {device}{scope}."
     log.info("%s", line)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cache
+from typing import Any
 
 import yaml
 
@@ -19,6 +20,8 @@ class Paper:
     tables: list[str]  # the experiments whose scores it prints
     colours: dict[str, str] = field(default_factory=dict)
     fitted_protocols: dict[str, list[str]] = field(default_factory=dict)
+    timed_on: str = ""
+    timed_tables: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
 @cache

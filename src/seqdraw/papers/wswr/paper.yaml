@@ -7,6 +7,9 @@ published: ICML 2023
 link: https://proceedings.mlr.press/v202/feng23a.html
 # By data set, the protocols that were chosen for their agreement with its tables, which therefore proves less.
 fitted_protocols: {cifar100: [laptop]}
+# The device of its speeds, and the tables that print them, each with the settings that its rows share.
+timed_on: one V100
+timed_tables: {wswr_table2: {loss.k: 5}, wswr_table3: {loss.k: 50}}
 # The first seven are Okabe and Ito's, which colour-blind readers can tell apart.
 colours:
   ce: "#000000"
