@@ -56,7 +56,10 @@ def test_a_page_is_true_to_the_code(page, tmp_path, monkeypatch):
 
 
 def follow(page, folder, monkeypatch, smaller):
-    """Writes the page's files and runs its commands, in order. Returns what its other code defines."""
+    """Writes the page's files and runs its commands, in order. Returns what its other code defines.
+
+    `smaller` gives the overrides that shrink a command's runs.
+    """
     monkeypatch.chdir(folder)
     monkeypatch.syspath_prepend(folder)
     names = {}
@@ -77,9 +80,9 @@ def follow(page, folder, monkeypatch, smaller):
                 path for word in words for path in (sorted(map(str, Path().glob(word))) if "*" in word else [word])
             ]
             if script == "train.py":
-                assert train("runs", *words, *smaller) == 0
+                assert train("runs", *words, *smaller(words)) == 0
             else:
-                own = smaller if "check_labels" in script else []
+                own = smaller(words) if "check_labels" in script else []
                 importlib.import_module(f"seqdraw.cli.{Path(script).stem}").main([*words, *own])
     sys.modules.pop("mine", None)
     return names
@@ -89,10 +92,16 @@ def test_the_extensions_work_from_outside_the_repository(tmp_path, monkeypatch):
     for place, colour in enumerate(["red", "lime", "blue"]):
         for number in range(10):
             paint(tmp_path / "photos" / colour / f"{number}.jpg", colour, 100 * place + number)
-    smaller = ["model.width=2", "trainer.epochs=1", "trainer.plots=false", "trainer.workers=0"]
+    ours = {path: path.stat().st_mtime_ns for path in [*ROOT.glob("src/**/*.py"), *ROOT.glob("configs/**/*.yaml")]}
+
+    def smaller(words):
+        own = ["dataset=demo", "+model.depth=1", "dataset.fraction=0.2"] if "model=timm" in words else ["model.width=2"]
+        return [*own, "trainer.epochs=1", "trainer.plots=false", "trainer.workers=0"]
+
     follow(EXTENDING, tmp_path, monkeypatch, smaller)
+    assert ours == {path: path.stat().st_mtime_ns for path in ours}
     runs = load_runs(tmp_path / "runs")
-    assert set(runs["status"]) == {"finished"} and len(runs) == 9 + 6
+    assert set(runs["status"]) == {"finished"} and len(runs) == 12
     assert set(runs["dataset.name"]) == {"demo", "shades", "shop", "folder"} and "nearer" in set(runs["sampler.name"])
     assert runs["schedule._target_"].str.endswith("PolynomialLR").sum() == 1
     assert set(runs.loc[runs["dataset.name"] == "shades", "dataset.image_size"]) == {8}
@@ -105,8 +114,27 @@ def test_the_extensions_work_from_outside_the_repository(tmp_path, monkeypatch):
     assert fmean(float(row["margin"]) for row in rows) == pytest.approx(epoch["train_margin"], abs=1e-5)
     counts = result_of(next((tmp_path / "runs").glob("shop-*")))["provenance"]["data"]
     assert (counts["queries"], counts["gallery"]) == (30, 90)
-    assert "hinge" in (tmp_path / "runs" / "report" / "margins.md").read_text(encoding="utf-8")
-    assert "The hinge beats cross-entropy" in (tmp_path / "runs" / "report" / "claims.md").read_text(encoding="utf-8")
+    assert 0 < history_of(next((tmp_path / "runs").glob("*-rising_q-*")))[0]["train_q"] < 0.7
+    assert {"perceptron", "vit_tiny_patch16_224"} <= set(runs["model.name"])
+    assert_the_study_has_its_table(tmp_path / "study")
+
+
+def assert_the_study_has_its_table(folder):
+    runs = load_runs(folder)
+    asked = ["model.name", "dataset.imbalance", "noise.rate", "trainer.grad_clip", "trainer.grad_accum_steps"]
+    assert runs[asked].to_numpy().tolist() == [["perceptron", 4, 0.5, 1, 2]] * 6
+    table = (folder / "report" / "hinge_study.tex").read_text(encoding="utf-8")
+    assert (
+        r"\caption{A hinge under label noise. Test accuracy in percent on synthetic images, over three seeds.}" in table
+    )
+    for loss, name in {"ce": "Cross-entropy", "hinge": "Top-5 hinge (ours)"}.items():
+        scores = runs.loc[runs["loss.name"] == loss, "top1"]
+        (row,) = (line for line in table.splitlines() if line.startswith(f"{name} & "))
+        assert rf"{scores.mean():.1f} $\pm$ {scores.std():.1f}" in row.split(" & ")[1]
+    written = {re.split(r"[.-]", path.name)[0] for path in (folder / "report").iterdir()}
+    assert written == {"hinge_study", "claims", "index", "runs", "tables"}
+    assert (folder / "report" / "hinge_study-1.pdf").is_file()
+    assert {row["claim"] for row in rows_of(folder / "report" / "claims.csv")} == {"The hinge beats cross-entropy"}
 
 
 def test_photos_lead_to_suspects_a_model_short_lists_a_search_and_exports(tmp_path, monkeypatch):
@@ -120,7 +148,7 @@ def test_photos_lead_to_suspects_a_model_short_lists_a_search_and_exports(tmp_pa
     (turned := Image.Exif())[0x0112] = 6
     Image.radial_gradient("L").crop((0, 0, 90, 60)).save(tmp_path / "new" / "photo.jpg", exif=turned)
     smaller = ["dataset.image_size=28", "dataset.val_fraction=0.5", "trainer.batch_size=16", "trainer.epochs=6"]
-    names = follow(OWN_IMAGES, tmp_path, monkeypatch, [*smaller, "trainer.workers=0", "trainer.plots=false"])
+    names = follow(OWN_IMAGES, tmp_path, monkeypatch, lambda _: [*smaller, "trainer.workers=0", "trainer.plots=false"])
 
     worst = rows_of(tmp_path / "suspects.csv")[0]
     assert (tmp_path / worst["path"], worst["suggested"], worst["flagged"]) == (misplaced, "blue", "true")
