@@ -5,7 +5,8 @@ import yaml
 
 from seqdraw.errors import UserError
 from seqdraw.report.build import Report, write_report
-from seqdraw.report.plots import panels_of
+from seqdraw.report.experiments import Plot
+from seqdraw.report.plots import figure_of, panels_of
 from tests.report.made_up import make_seeds, pivots
 
 GRID = {"dataset": "cifar100", "protocol": "laptop", "noise": 0.5, "seed": [0, 1]}
@@ -34,6 +35,11 @@ def panels(report, name):
     return panels_of(section.experiment, group, section.experiment.table.plot, with_paper=True)
 
 
+def titles(report, name):
+    figure = figure_of(panels(report, name), Plot("noise"), "")
+    return [" ".join(axes.get_title().split()) for axes in figure.axes]
+
+
 def test_the_names_stand_in_the_table_the_differences_and_the_plot(authors):
     report = authors(names={"ce": "Cross-entropy", "wswr_exact": "WSWR"}, baseline="ce", plot={"x": "method"})
     scores, differences = pivots(report, "study")
@@ -58,10 +64,11 @@ def test_a_name_that_would_be_lost_is_refused(authors, names, message):
 
 def test_our_marks_stand_only_beside_a_papers_scores(authors, tmp_path):
     report = authors(plot={"x": "method"})
-    assert [*pivots(report, "study")[0].shown] == ["ce", "wswr_exact"] and [*panels(report, "study")] == ["top-1"]
+    assert [*pivots(report, "study")[0].shown] == ["ce", "wswr_exact"] and titles(report, "study") == ["top-1"]
     reviewers = Report(tmp_path / "runs")
     assert "wswr_exact [ours]" in pivots(reviewers, "wswr_table1")[0].columns
-    assert "wswr_exact [ours]" in panels(reviewers, "wswr_table1")["top-1: this repo's runs"]
+    assert "wswr_exact [ours]" in panels(reviewers, "wswr_table1")["top-1"]
+    assert "top-1: this repo's runs" in titles(reviewers, "wswr_table1")
 
 
 def test_the_title_and_the_notes_are_the_whole_caption(authors, tmp_path, no_plots):

@@ -32,7 +32,7 @@ _WIDTH, _DPI = {False: 10.5, True: 4.2}, {False: 110, True: 150}
 _LINE, _LETTER, _ROOMY = 0.16, 0.07, 3
 _REMARK: dict[str, Any] = {"color": "#444444"}
 _WARNING: dict[str, Any] = {"color": "#8a2500", "bbox": {"facecolor": "#ffe3d3", "edgecolor": "#d55e00", "pad": 3}}
-_PRINTED = ": the paper, full size"
+_OWN, _PRINTED = ": this repo's runs", ": the paper, full size"
 # In points of accuracy, so that a gap of a few images does not fill a plot.
 _LEAST_SPAN = 5
 _IN_PERCENT = ("top-", "macro top-", "R@", "MAP@R", "r precision", "NMI", "F1", "calibration", "wrong labels")
@@ -81,8 +81,6 @@ def panels_of(experiment: Experiment, group: Group, plot: Plot, with_paper: bool
     for lines in own.values():
         for name, points in lines.items():
             points += _gaps(points, set().union(*levels.values()) if x in table.axes else levels[name])
-    if printed and experiment.built_in:
-        own = {f"{title}: this repo's runs": lines for title, lines in own.items()}
     return own | printed if len(found) >= fewest else {}
 
 
@@ -134,6 +132,8 @@ def figure_of(
     narrow: bool = False,
 ) -> Figure:
     """`names` orders the legend. `narrow` lays it out for a phone."""
+    if any(name.endswith(_PRINTED) for name in panels):
+        panels = {name if name.endswith(_PRINTED) else f"{name}{_OWN}": lines for name, lines in panels.items()}
     present = dict.fromkeys(name for lines in panels.values() for name in lines)
     styles = styles_of(present)
     legend = [name for name in dict.fromkeys([*names, *present]) if name in present]
