@@ -14,9 +14,11 @@ table:
   title: "WSWR Table 4: subsets of ImageNet"
   rows: dataset.fraction
   columns: method
-  metrics: [top1, top5]
+  metrics: [top1, top5, aspect_top1, aspect_top5]
   plot: {x: dataset.fraction, label: fraction of the training images, log: true}
-  notes: Test accuracy in percent. Plain wswr has m = 100.
+  notes:
+    - Test accuracy in percent. Plain wswr has m = 100.
+    - Top-1 and top-5 are on squashed test images, as the paper says. The aspect scores keep each image's aspect ratio, as is usual.
 claims:
   - text: WSWR wins on small ImageNet subsets
     source: Feng et al.

@@ -215,3 +215,8 @@ def test_a_users_task_or_an_algorithm_is_another_method_in_the_same_table(tmp_pa
         next(one for one in built.sections if one.experiment.name == "wswr_table1"), tmp_path, built.options
     )
     assert left.planned - left.missing == 1
+
+
+def test_imagenets_table_has_the_scores_with_and_without_the_aspect_ratio(tmp_path, report):
+    make_run(tmp_path, "dataset=imagenet loss=ce", {"top1": 70, "top5": 90, "aspect_top1": 71, "aspect_top5": 91})
+    assert [cell(pivot, "1", "ce").mean for pivot in pivots(report(), "wswr_table4")] == [70, 90, 71, 91]
