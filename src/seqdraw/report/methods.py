@@ -18,6 +18,7 @@ from seqdraw.runs.name import defaults_of
 OPTIONAL_KEYS = ("loss.k", "sampler.interval", "noise.kind")
 _HEADINGS = {"nmi": "NMI", "f1": "F1", "map@r": "MAP@R", "train_loss": "training loss", "noise.rate": "noise"}
 _HEADINGS |= {"nll": "NLL", "ece": "calibration error", "macro_top1": "macro top-1", "macro_top5": "macro top-5"}
+_HEADINGS |= {f"{size}_top1": f"top-1, {size}" for size in ("many", "medium", "few")}
 
 
 def scalar(value: Any) -> Any:
