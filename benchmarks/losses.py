@@ -26,7 +26,7 @@ def case(loss: Any, batch: int, classes: int, device: torch.device, scale: float
     torch.manual_seed(0)
     logits = (scale * torch.randn(batch, classes)).to(device).requires_grad_()
     target = torch.randint(classes, (batch,)).to(device)
-    return lambda: torch.autograd.grad(loss(logits, target), logits)
+    return partial(_gradient, loss, logits, target)
 
 
 def dense_estimator(logits: Tensor, target: Tensor, k: int = 5, m: int = 100) -> Tensor:
@@ -125,6 +125,29 @@ def _smoothing(setup: Setup) -> Iterator[Row]:
         costs = race(cases, Setup(setup.device, None, setup.seconds / 4), rounds=3)
         ratio = costs["smoothed"].seconds / costs["hard"].seconds
         yield bounded(f"{name} {(batch, classes, k)}, smoothed over hard labels", ratio, "x")
+
+
+def soft_targets(setup: Setup) -> Iterator[Row]:
+    """At a language model's number of classes. Mixed targets have two classes each, as from mixup."""
+    batch, classes = 128, 50_000
+    torch.manual_seed(0)
+    logits = (3 * torch.randn(batch, classes)).to(setup.device).requires_grad_()
+    hard = torch.randint(classes, (batch,)).to(setup.device)
+    one_hot = torch.nn.functional.one_hot(hard, classes).float()
+    kinds = {"hard": (hard, 0.0), "smoothed": (hard, 0.1), "mixed": (torch.lerp(one_hot, one_hot.roll(1, 0), 0.3), 0.0)}
+    for kind, (target, smoothing) in kinds.items():
+        builders: dict[str, Any] = {"exact": ExactWSWRLoss, "sampled": WSWRLoss, "ce": torch.nn.CrossEntropyLoss}
+        cases = {
+            name: partial(_gradient, build(label_smoothing=smoothing), logits, target)
+            for name, build in builders.items()
+        }
+        costs = race(cases, setup, rounds=3)
+        for name in ("exact", "sampled"):
+            yield compare(f"{name} {(batch, classes, 5)}, {kind} targets", costs[name], "cross-entropy", costs["ce"])
+
+
+def _gradient(loss: Any, logits: Tensor, target: Tensor) -> object:
+    return torch.autograd.grad(loss(logits, target), logits)
 
 
 class _Allocations(TorchDispatchMode):

@@ -20,6 +20,7 @@ ONE_THREAD = {
     "losses": losses.against_peers,
     "launches": launches.launches,
     "growth": losses.growth,
+    "soft": losses.soft_targets,
     "samplers": retrieval.samplers,
     "averaged": retrieval.averaged,
     "policy": retrieval.policy,
