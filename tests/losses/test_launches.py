@@ -50,3 +50,13 @@ def test_after_the_first_call_nothing_waits_for_the_host_or_comes_from_it(name, 
     smoothing = 0.0 if targets == "labels" else 0.1
     loss = LOSSES[name](temperature=2, q=0.5, weight=torch.rand(CLASSES), label_smoothing=smoothing)
     assert second_call(loss, soft_targets=targets == "probabilities").on_host == []
+
+
+def test_weights_that_stay_on_the_host_are_copied_again_only_after_a_change():
+    loss, logits = LOSSES["ce"](weight=torch.rand(CLASSES)), torch.empty(2, CLASSES, device="meta")
+    first = loss._class_weights(logits)
+    assert loss._class_weights(logits) is first
+    loss.weight[0] = 0
+    second = loss._class_weights(logits)
+    loss.weight = torch.rand(CLASSES)
+    assert second is not first and loss._class_weights(logits) is not second

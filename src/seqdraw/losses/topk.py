@@ -26,6 +26,12 @@ class _Adjustments(NamedTuple):
     label_smoothing: float = 0.0
 
 
+class _MovedWeight(NamedTuple):
+    source: Tensor
+    state: tuple[int, torch.device, torch.dtype]
+    copy: Tensor
+
+
 _LIVE_SETTINGS = (*_Adjustments._fields, "weight")
 
 
@@ -45,6 +51,7 @@ class TopKLoss(nn.Module):
     """
 
     _weight: Tensor | None
+    _moved: _MovedWeight | None = None
     _is_being_built = False
 
     def __init__(
@@ -173,7 +180,15 @@ class TopKLoss(nn.Module):
         return torch.expm1(-q * losses) / -q if q else losses
 
     def _class_weights(self, logits: Tensor) -> Tensor | None:
-        return None if self._weight is None else self._weight.to(logits)
+        weight = self._weight
+        if weight is None or weight.device == logits.device or torch.compiler.is_compiling():
+            return None if weight is None else weight.to(logits)
+        # The loss was not moved to the device. A copy at every step would stall it, so one is kept until an edit.
+        state = (0 if weight.is_inference() else weight._version, logits.device, logits.dtype)
+        if self._moved is None or self._moved.source is not weight or self._moved.state != state:
+            with torch.inference_mode(False):
+                self._moved = _MovedWeight(weight, state, weight.to(logits))
+        return self._moved.copy
 
     def _check_classes(self, classes: int) -> None:
         if self.k > classes:
