@@ -14,6 +14,7 @@ def assert_cifar_recipe(config):
         "momentum": 0.9,
         "lr": 0.1,
         "weight_decay": 1e-3,
+        "decay_norms_and_biases": True,
     }
     assert (config.trainer.epochs, config.trainer.batch_size, config.dataset.fraction) == (200, 128, 1)
     assert (config.dataset.val_fraction, config.noise.kind, config.protocol) == (0, "superclass", "paper")
@@ -29,7 +30,8 @@ def assert_imagenet_recipe(config):
 def assert_retrieval_recipe(config, epochs=40):
     cars, sop = config.dataset.name == "cars", config.dataset.name == "sop"
     assert (config.model["name"], config.model["weights"], config.dataset.image_size) == ("resnet50", "tv_in1k", 224)
-    assert config.optimizer == {"_target_": "torch.optim.Adam", "name": "adam", "lr": 1e-5, "weight_decay": 4e-4}
+    adam = {"_target_": "torch.optim.Adam", "name": "adam", "lr": 1e-5, "weight_decay": 4e-4}
+    assert config.optimizer == adam | {"decay_norms_and_biases": True}
     assert (config.trainer.epochs, config.trainer.batch_size, config.task["dimensions"]) == (epochs, 112, 128)
     assert (config.dataset.val_fraction, config.dataset.val_whole_classes) == (0.15, sop)
     assert config.task["images_per_class"] == (4 if cars else 2) and config.protocol == "paper"
