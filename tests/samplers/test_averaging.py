@@ -160,7 +160,7 @@ def test_what_cannot_be_averaged_is_refused():
         triplet_distances(torch.eye(2), RandomSampler().odds(torch.eye(2), torch.arange(2)))
 
 
-def test_only_averaging_enters_a_runs_name():
+def test_averaging_makes_another_run_that_is_not_the_papers():
     drawn, averaged = planned("dataset=cub", "sampler=distance", "sampler.average=false,true")
-    assert "sampler.average" not in identity(drawn, "") and identity(averaged, "")["sampler.average"] is True
+    assert [identity(config, "")["sampler.average"] for config in (drawn, averaged)] == [False, True]
     assert (drawn.protocol, averaged.protocol) == ("paper", "custom")
