@@ -137,7 +137,7 @@ def soft_targets(setup: Setup) -> Iterator[Row]:
     kinds = {"hard": (hard, 0.0), "smoothed": (hard, 0.1), "mixed": (torch.lerp(one_hot, one_hot.roll(1, 0), 0.3), 0.0)}
     for kind, (target, smoothing) in kinds.items():
         builders: dict[str, Any] = {"exact": ExactWSWRLoss, "sampled": WSWRLoss, "ce": torch.nn.CrossEntropyLoss}
-        cases = {
+        cases: dict[str, Callable[[], object]] = {
             name: partial(_gradient, build(label_smoothing=smoothing), logits, target)
             for name, build in builders.items()
         }

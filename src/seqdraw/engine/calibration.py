@@ -30,7 +30,7 @@ def fitted_scale(config: Config, data: ImageData, splits: Splits, runtime: Runti
     train, units = splits.train, linked_units(data)
     folds = folds_of(train.labels, train.numbers if units is None else units[train.numbers], _FOLDS, config.seed)
     alone = replace(runtime, rank=0, world_size=1, compile=False)
-    logits, labels = [], []
+    logits, labels = list[Tensor](), list[Tensor]()
     for fold in np.unique(folds):
         held, rest = (train.take(np.flatnonzero(chosen)) for chosen in (folds == fold, folds != fold))
         if len(rest) >= 2 and sum(map(len, labels)) < _ENOUGH_IMAGES:
