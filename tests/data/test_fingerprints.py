@@ -1,4 +1,4 @@
-"""Run names hash these, so they are those that version 0.1 gave for the same files."""
+"""Stored runs are found by these, so they are those that version 0.1 gave for the same files."""
 
 import hashlib
 
@@ -7,8 +7,10 @@ import pytest
 from scipy.io import savemat
 
 from seqdraw.data import readers
+from seqdraw.migrate.readings import as_version_0_1
 from tests.data import trees
 from tests.data.test_cifar100 import write as cifar_tree
+from tests.running import planned
 
 
 def cars_tree(root):
@@ -59,5 +61,5 @@ def test_a_fingerprint_is_the_released_one(tmp_path, name):
 def test_a_folder_that_is_read_otherwise_now_offers_the_released_reading(tmp_path, name):
     reader, make, released = CHANGED[name]
     data = read(reader, make, tmp_path)
-    *_, first = trees.as_read_before(tmp_path / "data", tmp_path / "cache")
-    assert first.fingerprint == released != data.fingerprint
+    (config,) = planned("dataset=folder", f"data_dir={tmp_path / 'data'}", f"cache_dir={tmp_path / 'cache'}")
+    assert released in (reading.fingerprint for reading in as_version_0_1(config)) and released != data.fingerprint
