@@ -83,7 +83,10 @@ def lists(arguments: list[str]) -> Scores:
         with suppress(UserError):  # A refusal shows in the count.
             shares[name] = model.noise_share(label_noise)
     for name, share in shares.items():
-        found = model.short_lists(torch.from_numpy(np.asarray(splits.test.images)), COVERAGE, share)
+        try:
+            found = model.short_lists(torch.from_numpy(np.asarray(splits.test.images)), COVERAGE, share)
+        except UserError:
+            continue
         covered = [100 * (model.classes[label] in own) for label, own in zip(labels, found, strict=True)]
         scores[f"{name}: share"] = 100 * share
         scores[f"{name}: covered"] = float(np.average(covered, weights=weights))
