@@ -157,5 +157,8 @@ def test_the_lists_allow_for_classes_that_have_no_validation_image(probe, tmp_pa
     np.savez(copy / "validation_lists.npz", **(dict(np.load(probe / "validation_lists.npz")) | {"unvalidated": 0.2}))
     model, scores = api.load(copy), np.load(probe / "validation_scores.npy")
     assert 0.6 <= 0.8 * (scores >= model.threshold(0.6)).mean() < 0.61
-    with pytest.raises(ValueError, match=r"20.0% of the images are in classes too small.*under 0.800"):
-        model.short_lists(torch.zeros(1, 3, 8, 8), 0.95)
+    for coverage in (0.95, 0.7999):
+        with pytest.raises(ValueError, match=f"20.0% of the images are in classes too small.*of {coverage}") as refusal:
+            model.short_lists(torch.zeros(1, 3, 8, 8), coverage)
+    advised = float(str(refusal.value).split("under ")[1].split(",")[0])
+    assert advised > 0.78 and model.threshold(advised) == scores.min()

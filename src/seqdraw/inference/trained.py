@@ -63,7 +63,8 @@ class TrainedModel(nn.Module):
         needed = conformal.images_needed(coverage)
         if isinstance(self._label_scores, str):
             raise UserError(f"A coverage of {coverage} needs {needed:,} validation images. {self._label_scores}")
-        share, coverage = self.noise_share(label_noise), conformal.among_validated(coverage, self._unvalidated)
+        share = self.noise_share(label_noise)
+        coverage = conformal.among_validated(coverage, self._unvalidated, len(self._label_scores))
         if not share:
             return conformal.conformal_threshold(self._label_scores, coverage)
         return self.validation().threshold(coverage, share)

@@ -15,12 +15,14 @@ def images_needed(coverage: float) -> int:
     return math.ceil(1 / _miss_rate(coverage)) - 1
 
 
-def among_validated(coverage: float, unvalidated: float) -> float:
+def among_validated(coverage: float, unvalidated: float, images: int) -> float:
     """Returns the coverage that the validated classes need, if every image of the other classes is missed."""
-    if coverage >= 1 - unvalidated:
+    most = (1 - unvalidated) * images / (images + 1)
+    if unvalidated and coverage > most:
         raise UserError(
-            f"{unvalidated:.1%} of the images are in classes too small to give a validation image, so no list can "
-            f"promise a coverage of {coverage}. Ask for under {1 - unvalidated:.3f}, or add images of those classes."
+            f"{unvalidated:.1%} of the images are in classes too small to give a validation image, so {images:,} "
+            f"validation images cannot promise a coverage of {coverage}. Ask for under "
+            f"{math.floor(1000 * most) / 1000}, or add images of those classes."
         )
     return coverage / (1 - unvalidated)
 
