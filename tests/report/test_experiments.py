@@ -17,7 +17,7 @@ EXPERIMENTS = {
     "wswr_table1": (CIFAR, 2 * 77),
     "wswr_table2": (CIFAR, 4 * 11),
     "wswr_table3": (CIFAR, 4 * 7),
-    "wswr_table4": ([], 2 * 25),
+    "wswr_table4": ([], 4 * 25),
     "asr_table2": (RETRIEVAL, 7 * 12),
     # Four scores on CUB and Cars, and five on SOP.
     "asr_table3": (RETRIEVAL, 13 * 8),
