@@ -94,8 +94,16 @@ def test_a_group_across_a_given_split_does_not_train(tmp_path):
     assert (len(splits.train), len(splits.test)) == (15, 16) and "train_a0.png" not in names(data, splits.train)
 
 
-def test_a_test_set_that_copies_all_the_training_images_is_refused(tmp_path):
-    shutil.copytree(class_tree(tmp_path / "train", "ab"), tmp_path / "test")
+def test_a_test_set_that_copies_all_the_training_images_keeps_a_fifth_of_them(tmp_path):
+    shutil.copytree(class_tree(tmp_path / "train", "ab", 10), tmp_path / "test")
+    data, splits = split(tmp_path, "folder", *CLASSIFY)
+    assert (np.bincount(splits.train.labels).tolist(), np.bincount(splits.test.labels).tolist()) == ([8, 8], [2, 2])
+    assert not set(data.contents[splits.train.numbers]) & set(data.contents[splits.test.numbers])
+    assert "Left out 16 test images" in " ".join(splits.notes)
+
+
+def test_it_is_refused_if_a_class_is_too_small_for_that(tmp_path):
+    shutil.copytree(class_tree(tmp_path / "train", "ab", 1), tmp_path / "test")
     with pytest.raises(UserError, match="Every training image has a copy among the test images"):
         split(tmp_path, "folder", *CLASSIFY)
 

@@ -8,6 +8,7 @@ from itertools import combinations
 
 import numpy as np
 
+from seqdraw.data.hold_out import folds_of
 from seqdraw.data.images import Array, ImageData, ImageFiles
 from seqdraw.data.phrases import counted, some
 from seqdraw.data.splits import Splits, linked_units
@@ -20,6 +21,8 @@ def without_leaks(data: ImageData, splits: Splits) -> Splits:
     units = linked_units(data)
     if units is None:
         return splits
+    if splits.shares_classes and np.isin(units[splits.train.numbers], units[splits.test.numbers]).all():
+        splits = _with_a_fifth_left_to_test(splits, units)
     # An image keeps the later of two roles, so the test images stay whole.
     for earlier, later in combinations(splits.parts, 2):
         splits = _without_links(data, splits, units, earlier, later)
@@ -27,6 +30,22 @@ def without_leaks(data: ImageData, splits: Splits) -> Splits:
         for name in [name for name in splits.parts if name != "train"]:
             splits = _with_copies_merged(splits, data.contents, name)
     return splits
+
+
+def _with_a_fifth_left_to_test(splits: Splits, units: Array) -> Splits:
+    """The test images repeat all of the training set, so leaving the training copies out would leave nothing."""
+    folds = folds_of(splits.train.labels, units[splits.train.numbers], 5, seed=0)
+    is_tested = ~np.isin(units[splits.test.numbers], units[splits.train.numbers[folds != 0]])
+    kept = splits.train.labels[folds != 0], splits.test.labels[is_tested]
+    if not all(
+        np.isin(part.labels, labels).all() for part, labels in zip((splits.train, splits.test), kept, strict=True)
+    ):
+        return splits  # A class is too small to divide, so the split is refused.
+    note = (
+        "The test images hold a copy or the group of every training image, so a fifth of those test and the rest train. "
+        f"Left out {counted(int((~is_tested).sum()), 'test image')}."
+    )
+    return _keeping(splits, "test", np.flatnonzero(is_tested), note)
 
 
 def _without_links(data: ImageData, splits: Splits, units: Array, earlier: str, later: str) -> Splits:
