@@ -8,7 +8,7 @@ from itertools import combinations
 
 import numpy as np
 
-from seqdraw.data.hold_out import folds_of
+from seqdraw.data.hold_out import hold_out_images
 from seqdraw.data.images import Array, ImageData, ImageFiles
 from seqdraw.data.phrases import counted, some
 from seqdraw.data.splits import Splits, linked_units
@@ -34,16 +34,13 @@ def without_leaks(data: ImageData, splits: Splits) -> Splits:
 
 def _with_a_fifth_left_to_test(splits: Splits, units: Array) -> Splits:
     """The test images repeat all of the training set, so leaving the training copies out would leave nothing."""
-    folds = folds_of(splits.train.labels, units[splits.train.numbers], 5, seed=0)
-    is_tested = ~np.isin(units[splits.test.numbers], units[splits.train.numbers[folds != 0]])
-    kept = splits.train.labels[folds != 0], splits.test.labels[is_tested]
-    if not all(
-        np.isin(part.labels, labels).all() for part, labels in zip((splits.train, splits.test), kept, strict=True)
-    ):
+    rest, held = hold_out_images(splits.train, 0.2, 0, "test", units=units[splits.train.numbers])
+    if not np.isin(splits.train.labels, held.labels).all():
         return splits  # A class is too small to divide, so the split is refused.
+    is_tested = ~np.isin(units[splits.test.numbers], units[rest.numbers])
     note = (
-        "The test images hold a copy or the group of every training image, so a fifth of those test and the rest train. "
-        f"Left out {counted(int((~is_tested).sum()), 'test image')}."
+        "The test images hold a copy or the group of every training image, so a fifth of those test, "
+        f"and the rest train. Left out {counted(int((~is_tested).sum()), 'test image')}."
     )
     return _keeping(splits, "test", np.flatnonzero(is_tested), note)
 
