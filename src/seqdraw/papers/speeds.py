@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import cache
 from typing import Any, NamedTuple
 
 from seqdraw.papers.catalogue import papers
@@ -16,12 +17,20 @@ class Speed(NamedTuple):
 
 def printed_speed(settings: Mapping[str, Any]) -> Speed | None:
     """Returns the speed of a run that has a paper's recipe, if the paper prints one for its data set and its loss."""
-    for paper in papers():
-        for table, shared in paper.timed_tables.items():
-            for score in printed_scores(next(FOLDER.glob(f"*/{table}.csv"))):
-                if score.metric == "steps_per_second" and _is_of(score, shared, settings):
-                    return Speed(score.value, paper.timed_on)
-    return None
+    matching = (speed for score, shared, speed in _printed_speeds() if _is_of(score, shared, settings))
+    return next(matching, None)
+
+
+@cache
+def _printed_speeds() -> list[tuple[PrintedScore, dict[str, Any], Speed]]:
+    """Returns each with its row and the settings that its table's rows share. A sweep asks once for every run."""
+    return [
+        (score, shared, Speed(score.value, paper.timed_on))
+        for paper in papers()
+        for table, shared in paper.timed_tables.items()
+        for score in printed_scores(next(FOLDER.glob(f"*/{table}.csv")))
+        if score.metric == "steps_per_second"
+    ]
 
 
 def _is_of(score: PrintedScore, shared: Mapping[str, Any], settings: Mapping[str, Any]) -> bool:
