@@ -181,8 +181,10 @@ class TopKLoss(nn.Module):
 
     def _class_weights(self, logits: Tensor) -> Tensor | None:
         weight = self._weight
-        if weight is None or weight.device == logits.device or torch.compiler.is_compiling():
-            return None if weight is None else weight.to(logits)
+        if weight is None:
+            return None
+        if weight.device == logits.device or torch.compiler.is_compiling():
+            return weight.to(logits)
         # The loss was not moved to the device. A copy at every step would stall it, so one is kept until an edit.
         state = (0 if weight.is_inference() else weight._version, logits.device, logits.dtype)
         if self._moved is None or self._moved.source is not weight or self._moved.state != state:
