@@ -207,7 +207,6 @@ class Marked(CrossEntropyLoss):
         (f"loss._target_={__name__}.Annealed", {}, "Annealed, does not set capturable = True"),
         ("loss=supcon", {}, "SupConLoss, does not set capturable = True"),
         ("seed=0", {"world_size": 2}, "several devices"),
-        ("seed=0", {"compile": True}, "trainer.compile"),
     ],
 )
 def test_what_cannot_be_captured_is_named(tmp_path, monkeypatch, overrides, changes, reason):
@@ -256,8 +255,8 @@ def test_nothing_is_collected_during_a_capture_and_its_first_error_survives(monk
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("precision", ["fp32", "fp16", "bf16"])
+@pytest.mark.parametrize(("precision", "compiled"), [("fp32", False), ("fp16", False), ("bf16", False), ("bf16", True)])
 @pytest.mark.parametrize("loss", ["wswr", "wswr_exact", "margin"])
-def test_a_cuda_graph_matches_eager_steps(loss, precision):
+def test_a_cuda_graph_matches_eager_steps(loss, precision, compiled):
     (config,), gpu = planned(*TINY, f"loss={loss}"), torch.device("cuda", 0)
-    assert mismatch(config, read_data(config), Runtime(gpu, precision), CudaGraph(gpu)) is None
+    assert mismatch(config, read_data(config), Runtime(gpu, precision, compiled), CudaGraph(gpu)) is None

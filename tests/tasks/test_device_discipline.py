@@ -12,7 +12,7 @@ from seqdraw.engine.train import build_trainer
 from seqdraw.losses.wswr.exact import portable
 from seqdraw.losses.wswr.sampled.estimates import estimate
 from seqdraw.tasks.runtime import Runtime
-from tests.running import TINY, planned, task_of, train
+from tests.running import TINY, assert_same_ending, only_run, planned, task_of, train
 
 META = torch.device("meta")
 RECIPES = [
@@ -100,8 +100,25 @@ def test_a_compiled_sweep_outlasts_the_limit_on_recompiling(tmp_path, monkeypatc
         assert train(tmp_path, "-m", *small, "loss=ce,svm") == 0
 
 
+@pytest.mark.integration
+def test_an_epochs_short_last_batch_is_not_compiled(tmp_path, monkeypatch):
+    sizes = []
+
+    def backend(graph, inputs):
+        sizes.extend(len(one) for one in inputs if one.dtype == torch.int64 and one.ndim == 1)
+        return graph
+
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
+    arguments = [*TINY, "loss=ce", "dataset.fraction=0.2", "trainer.batch_size=17"]
+    assert (
+        train(tmp_path / "compiled", *arguments, "trainer.compile=true") == train(tmp_path / "plain", *arguments) == 0
+    )
+    assert len(task_of(planned(*arguments)[0]).splits.train) % 17 and sizes == [17]
+    assert_same_ending(only_run(tmp_path / "compiled"), only_run(tmp_path / "plain"))
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_cuda_graphs_give_the_eager_result():
+def test_compiled_kernels_give_the_eager_result_on_a_gpu():
     gpu = torch.device("cuda", 0)
     eager, compiled = (two_steps(trainer_on(Runtime(gpu, compile=on), "loss=wswr_exact")) for on in (False, True))
     torch.testing.assert_close(compiled, eager, rtol=1e-2, atol=1e-3)

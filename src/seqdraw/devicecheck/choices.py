@@ -15,7 +15,7 @@ _WORTH_TYPING = 1.05
 
 
 def alternatives(runtime: Runtime) -> Iterator[Point]:
-    """Each differs from the default in one choice: precision, compiling in place of a graph, or the loss's kernel."""
+    """Each differs from the default in one choice: precision, compiling, or the loss's kernel."""
     on_gpu = runtime.device.type == "cuda"
     if runtime.precision == "bf16":
         yield {"trainer.precision": "fp16" if on_gpu else "fp32"}

@@ -120,7 +120,7 @@ class Stopwatch:
 
     def _whole(self, config: Config) -> float:
         on_device = SIZES[config.dataset.name].on_device
-        graph = on_device and config.loss["name"] in self.graphed_losses and not self.runtime.compile
+        graph = on_device and config.loss["name"] in self.graphed_losses
         return self._timed(config, 100 if on_device else 8, WARM_UP_STEPS + 1, graph)
 
     def _in_parts(self, config: Config) -> float:

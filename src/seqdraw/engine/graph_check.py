@@ -93,7 +93,8 @@ def _main() -> None:
     """Its last line of output says why it failed."""
     try:
         request = json.load(sys.stdin)
-        config, runtime = parse(request["config"]), Runtime(torch.device(request["device"]), request["precision"])
+        config = parse(request["config"])
+        runtime = Runtime(torch.device(request["device"]), request["precision"], request["compile"])
         hardware.prepare(runtime)
         failure = mismatch(config, read_data(config), runtime, CudaGraph(runtime.device))
     except Exception as error:  # A driver can fail in any way.

@@ -91,8 +91,6 @@ def _obstacle_in_config(run: Run, runtime: Runtime) -> str | None:
         return "the run has several devices"
     if run.config.algorithm:
         return algorithms.NO_GRAPH
-    if runtime.compile:
-        return "trainer.compile makes graphs of its own"
     if reads_files(run):
         return "the images are files, which do not live on the device"
     return None
@@ -141,13 +139,15 @@ def _key(config: Config, runtime: Runtime) -> str:
             continue
         is_plain_number = isinstance(value, int | float) and name not in _SHAPES and not name.startswith("head_")
         relevant[key] = bool(value) if is_plain_number else value
-    machine = [hardware.device_name(runtime.device), torch.__version__, runtime.precision, config.loss.get("backend")]
+    kernels = [runtime.precision, runtime.compile, config.loss.get("backend")]
+    machine = [hardware.device_name(runtime.device), torch.__version__, *kernels]
     return hashlib.sha256(json.dumps([relevant, machine, provenance.run_digest(config)]).encode()).hexdigest()[:16]
 
 
 def trial_in_child(config: Config, runtime: Runtime) -> str | None:
     log.info("Trying the step as a CUDA graph, once for this GPU, these shapes and this code.")
-    request = json.dumps({"config": as_tree(config), "device": str(runtime.device), "precision": runtime.precision})
+    where = {"device": str(runtime.device), "precision": runtime.precision, "compile": runtime.compile}
+    request = json.dumps({"config": as_tree(config), **where})
     try:
         done = subprocess.run(
             [sys.executable, "-m", "seqdraw.engine.graph_check"],

@@ -103,8 +103,6 @@ class Trainer:
     def train_step(self, batch: Any) -> None:
         """Nothing in a step waits for the device."""
         self._seed_step()
-        if self.runtime.compile:
-            torch.compiler.cudagraph_mark_step_begin()
         if self.task.progress is not None:
             self.task.progress.fill_(self.step / self.total_steps)
         if self.graph is None:

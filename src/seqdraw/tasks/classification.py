@@ -111,7 +111,8 @@ class Classification(Task):
         self.mix = config.augment.batch and instantiate(
             "augment.batch", config.augment.batch, num_classes=splits.classes
         )
-        self._objective = runtime.for_training(_Objective(self.model, loss, runtime), config.trainer.grad_accum_steps)
+        self._objective = runtime.for_training(_Objective(self.model, loss, runtime))
+        self._usual_size = len(runtime.share(in_batches(np.arange(len(splits.train)), self.batch_size)[0]))
         self._asked = plugins.asked_for(loss)
         if "progress" in self._asked:
             self.progress = torch.zeros((), device=runtime.device)
@@ -168,9 +169,11 @@ class Classification(Task):
             self._is_algorithm_idle = False
             return self.algorithm(self._learner, samples, self._epoch)
         offered = {"index": batch.inputs.indices[: batch.own], "progress": self.progress} if self._asked else {}
-        loss = self._objective(
-            samples.images, samples.labels[: batch.own], **{name: offered[name] for name in self._asked}
-        )
+        is_odd_last_batch = isinstance(batch, Batch) and batch.own != self._usual_size
+        with self.runtime.uncompiled() if is_odd_last_batch else nullcontext():
+            loss = self._objective(
+                samples.images, samples.labels[: batch.own], **{name: offered[name] for name in self._asked}
+            )
         if isinstance(loss, dict):
             return {name: term * batch.weight for name, term in loss.items()}
         return loss * batch.weight

@@ -46,16 +46,18 @@ class Runtime:
                     layer.register_forward_pre_hook(_widened_if_one_pixel)
         return model
 
-    def for_training(self, module: nn.Module, passes: int = 1) -> Callable[..., Any]:
+    def for_training(self, module: nn.Module) -> Callable[..., Any]:
         """The module, compiled if asked for, and averaging its gradients over the ranks."""
         wrapped: Any = module
         if self.compile:
-            # The compiler's graphs reuse their memory, where a later pass would overwrite an earlier one's gradients.
-            mode = "reduce-overhead" if self.device.type == "cuda" and passes == 1 else None
-            wrapped = torch.compile(module, fullgraph=True, dynamic=False, mode=mode)
+            wrapped = torch.compile(module, fullgraph=True, dynamic=False)
         if self.world_size > 1:
             wrapped = DistributedDataParallel(wrapped, device_ids=[self.device] if self.device.type == "cuda" else None)
         return wrapped
+
+    def uncompiled(self) -> AbstractContextManager[Any]:
+        """For a shape that comes too seldom to repay a compilation of its own."""
+        return torch.compiler.set_stance("force_eager") if self.compile else nullcontext()
 
     def share(self, items: Array) -> Array:
         """This rank's part. Every item goes to exactly one rank."""
