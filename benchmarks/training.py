@@ -1,13 +1,9 @@
 """Whole steps, data included, on all the cores that the machine has."""
 
-import multiprocessing
 import statistics
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from functools import partial
-from itertools import count, product
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -17,51 +13,13 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
 from benchmarks.measure import Cost, Row, Setup, bounded, compare, in_fresh_process, race, timed
-from seqdraw.config.composer import composer_for
-from seqdraw.config.overrides import points, typed_axes
+from benchmarks.steppers import config_for, stepper, trainer_for
 from seqdraw.config.schema import Config
 from seqdraw.data.images import ImageData, Split
-from seqdraw.engine import graph_trial, hardware
-from seqdraw.engine.train import build_task, build_trainer
-from seqdraw.engine.trainer import Trainer
-from seqdraw.paths import config_dir
-from seqdraw.runs.completion import complete
-from seqdraw.runs.locating import Locator
+from seqdraw.engine import hardware
 from seqdraw.runs.reading import read_data
 from seqdraw.streams import stream
 from seqdraw.tasks.networks import seeded_network
-
-
-def _config(setup: Setup, *overrides: str) -> Config:
-    """CIFAR-100's recipe, on the demo's images if there is no data."""
-    with composer_for(config_dir()) as composer:
-        (point,) = points(typed_axes([f"trainer.device={setup.device}", *overrides], False))
-        config = complete(composer.compose(point).config)
-    if setup.data_dir:
-        return replace(config, data_dir=str(setup.data_dir))
-    return replace(config, dataset=replace(config.dataset, _target_="seqdraw.data.readers.read_demo"))
-
-
-def _trainer(config: Config, data: ImageData) -> Trainer:
-    runtime, run = hardware.choose_runtime(config), Locator().locate(config, data)
-    may_capture = graph_trial.passes(run, runtime)
-    hardware.prepare(runtime)
-    trainer = build_trainer(config, build_task(config, data, run.splits, runtime), runtime)
-    if may_capture:
-        graph_trial.capture_if_possible(trainer)
-    return trainer
-
-
-def _stepper(trainer: Trainer, steps: int) -> Callable[[], None]:
-    task = trainer.task
-    batches = (batch for epoch in count(1) for batch in task.batches(epoch, 0))
-
-    def take_steps() -> None:
-        for _ in range(steps):
-            trainer.train_step(next(batches))
-            task.after_step(trainer.step, trainer.total_steps)
-
-    return take_steps
 
 
 def _per_step(cost: Cost, steps: int) -> Cost:
@@ -84,13 +42,13 @@ class _Clocked(torch.nn.Module):
 
 def _race_steps(setup: Setup, recipes: dict[str, list[str]], steps: int) -> dict[str, tuple[Cost, float]]:
     """The cost of a step with each loss, and on a CPU the seconds inside that loss."""
-    configs = {name: _config(setup, *overrides) for name, overrides in recipes.items()}
+    configs = {name: config_for(setup, *overrides) for name, overrides in recipes.items()}
     data = read_data(configs["ce"])
-    trainers = {name: _trainer(config, data) for name, config in configs.items()}
+    trainers = {name: trainer_for(config, data) for name, config in configs.items()}
     clocks = {name: _Clocked(trainer.task.parts["loss"]) for name, trainer in trainers.items()}
     for name, trainer in trainers.items():
         trainer.task._objective.loss = clocks[name]  # type: ignore[attr-defined]
-    costs = race({name: _stepper(trainer, steps) for name, trainer in trainers.items()}, setup)
+    costs = race({name: stepper(trainer, steps) for name, trainer in trainers.items()}, setup)
     return {name: (_per_step(cost, steps), statistics.median(clocks[name].seconds)) for name, cost in costs.items()}
 
 
@@ -145,9 +103,11 @@ def _plain_stepper(config: Config, data: ImageData, device: torch.device, steps:
 
 
 def _time_training(setup: Setup, overrides: list[str], plain: bool, steps: int) -> Cost:
-    config = _config(setup, "loss=wswr_exact", *overrides)
+    config = config_for(setup, "loss=wswr_exact", *overrides)
     data = read_data(config)
-    take_steps = _plain_stepper(config, data, setup.device, steps) if plain else _stepper(_trainer(config, data), steps)
+    take_steps = (
+        _plain_stepper(config, data, setup.device, steps) if plain else stepper(trainer_for(config, data), steps)
+    )
     return _per_step(race({"": take_steps}, setup, rounds=3)[""], steps)
 
 
@@ -167,29 +127,10 @@ def averaging(setup: Setup) -> Iterator[Row]:
 
 
 def _race_averaging(setup: Setup) -> dict[str, Cost]:
-    configs = {decay: _config(setup, "model=small_cnn", f"trainer.ema={decay}") for decay in ("null", "0.99")}
+    configs = {decay: config_for(setup, "model=small_cnn", f"trainer.ema={decay}") for decay in ("null", "0.99")}
     data = read_data(configs["null"])
-    costs = race({decay: _stepper(_trainer(config, data), 10) for decay, config in configs.items()}, setup)
+    costs = race({decay: stepper(trainer_for(config, data), 10) for decay, config in configs.items()}, setup)
     return {decay: _per_step(cost, 10) for decay, cost in costs.items()}
-
-
-def _packed_speed(setup: Setup, overrides: list[str], steps: int, start: Any) -> float:
-    config = _config(setup, *overrides)
-    take_steps = _stepper(_trainer(config, read_data(config)), steps)
-    take_steps()
-    start.wait(600)
-    return steps / timed(take_steps, setup.device).seconds
-
-
-def packing(setup: Setup) -> Iterator[Row]:
-    """Steps a second of one run, and of several that share the device, as under `runs_per_gpu`."""
-    on_gpu, on_h100 = setup.device.type == "cuda", "H100" in hardware.device_name(setup.device)
-    model, steps, most = ("resnet18", 1000, 4) if on_gpu else ("small_cnn", 5, 2)
-    for loss, (runs, target) in product(("wswr_exact", "wswr"), ((1, 500), (most, 800))):
-        with multiprocessing.Manager() as manager, ThreadPoolExecutor(runs) as pool:
-            one = partial(_packed_speed, setup, [f"loss={loss}", f"model={model}"], steps, manager.Barrier(runs))
-            speed = sum(run.result() for run in [pool.submit(in_fresh_process, one) for _ in range(runs)])
-        yield bounded(f"{runs} x {model} with {loss}", speed, "steps/s", at_least=target if on_h100 else None)
 
 
 def asr(setup: Setup) -> Iterator[Row]:
@@ -211,8 +152,8 @@ def _race_samplers(setup: Setup, model: str, size: int) -> list[Cost]:
         f"dataset.image_size={size}",
     ]
     steppers = [
-        _stepper(_trainer(_config(setup, *shared, f"sampler={name}"), data), 1) for name in ("asr_ppo", "semihard")
+        stepper(trainer_for(config_for(setup, *shared, f"sampler={name}"), data), 1) for name in ("asr_ppo", "semihard")
     ]
     # Step by step in turn, so that a drift in the machine's speed falls on both alike.
-    rounds = [[timed(stepper, setup.device).seconds for stepper in steppers] for _ in range(35)][5:]
+    rounds = [[timed(one, setup.device).seconds for one in steppers] for _ in range(35)][5:]
     return [Cost(30 * statistics.mean(seconds), None) for seconds in zip(*rounds, strict=True)]

@@ -9,7 +9,18 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "src"))
 
 import torch
 
-from benchmarks import commands, label_checks, launches, loading, losses, output, retrieval, training, unpacking
+from benchmarks import (
+    commands,
+    label_checks,
+    launches,
+    loading,
+    losses,
+    output,
+    packing,
+    retrieval,
+    training,
+    unpacking,
+)
 from benchmarks.measure import Setup
 from seqdraw.cli.console import command
 from seqdraw.engine import hardware
@@ -37,7 +48,7 @@ SUITES = ONE_THREAD | {
     "steps": training.steps,
     "training": training.training,
     "averaging": training.averaging,
-    "packing": training.packing,
+    "packing": packing.packing,
     "asr": training.asr,
 }
 
