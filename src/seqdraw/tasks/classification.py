@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Generator, Iterator
-from contextlib import closing, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -112,6 +112,8 @@ class Classification(Task):
             "augment.batch", config.augment.batch, num_classes=splits.classes
         )
         self._objective = runtime.for_training(_Objective(self.model, loss, runtime))
+        # On the device, the augmentation is some fifty small kernels, which compile to one.
+        self._load = runtime.compiled(self.train.load) if self.train.is_on_device else self.train.load
         self._usual_size = len(runtime.share(in_batches(np.arange(len(splits.train)), self.batch_size)[0]))
         self._asked = plugins.asked_for(loss)
         if "progress" in self._asked:
@@ -142,10 +144,15 @@ class Classification(Task):
         own = self.runtime.share(items)
         return own if len(own) > 1 else np.concatenate([own, items[[0, -1]]])[:2]
 
+    def _compiled_if_usual(self, batch: Batch | Pass) -> AbstractContextManager[Any]:
+        is_odd_last_batch = isinstance(batch, Batch) and batch.own != self._usual_size
+        return self.runtime.uncompiled() if is_odd_last_batch else nullcontext()
+
     def _samples(self, batch: Batch) -> Samples:
         if not self.model.training:
             self.model.train()
-        images, targets = self.train.load(batch.inputs)
+        with self._compiled_if_usual(batch):
+            images, targets = self._load(batch.inputs)
         if self.augment is not None:
             images = self.augment(images)
         if self.mix:
@@ -169,8 +176,7 @@ class Classification(Task):
             self._is_algorithm_idle = False
             return self.algorithm(self._learner, samples, self._epoch)
         offered = {"index": batch.inputs.indices[: batch.own], "progress": self.progress} if self._asked else {}
-        is_odd_last_batch = isinstance(batch, Batch) and batch.own != self._usual_size
-        with self.runtime.uncompiled() if is_odd_last_batch else nullcontext():
+        with self._compiled_if_usual(batch):
             loss = self._objective(
                 samples.images, samples.labels[: batch.own], **{name: offered[name] for name in self._asked}
             )

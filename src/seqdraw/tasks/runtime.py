@@ -48,12 +48,13 @@ class Runtime:
 
     def for_training(self, module: nn.Module) -> Callable[..., Any]:
         """The module, compiled if asked for, and averaging its gradients over the ranks."""
-        wrapped: Any = module
-        if self.compile:
-            wrapped = torch.compile(module, fullgraph=True, dynamic=False)
+        wrapped = self.compiled(module)
         if self.world_size > 1:
             wrapped = DistributedDataParallel(wrapped, device_ids=[self.device] if self.device.type == "cuda" else None)
         return wrapped
+
+    def compiled(self, function: Callable[..., Any]) -> Any:
+        return torch.compile(function, fullgraph=True, dynamic=False) if self.compile else function
 
     def uncompiled(self) -> AbstractContextManager[Any]:
         """For a shape that comes too seldom to repay a compilation of its own."""
