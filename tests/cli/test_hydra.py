@@ -10,6 +10,7 @@ import yaml
 
 from seqdraw import api
 from seqdraw.cli import report
+from seqdraw.cli.job import RunFailed
 from seqdraw.cli.plan import plan
 from seqdraw.config.composer import composer_for
 from seqdraw.config.directions import refuse_opposite_direction
@@ -259,6 +260,17 @@ def test_a_task_is_a_class_and_a_file(write):
     write("mine/task/centre.yaml", f"# @package _global_\n{keys}")
     result = api.train("--config-dir=mine", "dataset=demo", "task=centre", "schedule=constant", "optimizer.momentum=0")
     assert result["metrics"]["bias"] == pytest.approx(3, abs=0.01)
+
+
+def test_a_dry_run_says_what_it_needs_of_a_task_that_counts_its_steps_in_setup(write):
+    late = OWN_TASK.replace("    steps_per_epoch = 20\n", "").replace(
+        "self.parts = ", "self.steps_per_epoch = 20; self.parts = "
+    )
+    write("late.py", late)
+    keys = "task: {_target_: late.Centre, name: centre, goal: 3}\ntrainer: {epochs: 5, batch_size: 1}\n"
+    write("mine/task/centre.yaml", f"# @package _global_\n{keys}")
+    with pytest.raises(RunFailed, match="Add count_steps"):
+        api.train("--config-dir=mine", "dataset=demo", "task=centre", "dry_run=true")
 
 
 def test_the_api_trains_inside_another_hydra_program_and_loads_the_runs(tmp_path):

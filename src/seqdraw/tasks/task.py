@@ -72,6 +72,8 @@ class Task:
 
     def count_steps(self, splits: Splits) -> int:
         """Of one epoch. A dry run asks this without `setup`."""
+        if not hasattr(self, "steps_per_epoch"):
+            raise UserError(f"{type(self).__name__} does not say how many steps it has before setup. Add count_steps.")
         return self.steps_per_epoch
 
     def count_scored(self, splits: Splits) -> int:
