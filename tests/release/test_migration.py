@@ -3,15 +3,18 @@
 import errno
 import json
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
 
 from seqdraw import api
 from seqdraw.cli import evaluate, report
+from seqdraw.data.disk import noise_files
 from seqdraw.runs.folder import RunFolder
+from tests.engine.test_runs import send
 from tests.release.archives import ROUNDING, command_of, contents, losses, unpack
-from tests.running import only_run, train
+from tests.running import TINY, assert_same_ending, only_run, train
 from tests.tiers import slow_unless
 
 pytestmark = pytest.mark.integration
@@ -106,3 +109,19 @@ def test_a_rebuilt_split_is_recorded_and_outlasts_new_photos(stopped, capsys):
     assert roles["train"].isdisjoint(roles["test"]), "that release tested on classes that it had not trained on"
     shutil.copy(min(Path("new").iterdir()), min(Path("photos/train").iterdir()) / "added.png")
     assert_ends_right(stopped, capsys)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_a_run_resumes_whose_noise_matrix_is_not_utf_8(tmp_path, at_step, encoding):
+    text = "# Matrice de bruit, à dix classes\n" + "0.1,0.1,0.1,0.1,0.1,0.1,0.1,0.1,0.1,0.1\n" * 10
+    for name in ("utf-8", encoding):
+        (tmp_path / f"{name}.csv").write_text(text, encoding=name)
+    noisy = [*TINY, "noise=matrix", "noise.rate=0.5"]
+    assert train(tmp_path / "whole", *noisy, f"noise.file={tmp_path}/utf-8.csv") == 0
+    at_step(3, send(signal.SIGTERM))
+    with pytest.MonkeyPatch.context() as version_0_2:
+        version_0_2.setattr(noise_files, "read_text", lambda path: path.read_text(encoding))
+        train(tmp_path / "stopped", *noisy, f"noise.file={tmp_path}/{encoding}.csv")
+    stopped = only_run(tmp_path / "stopped")
+    assert not (stopped / "result.json").exists() and resume(stopped) == 0
+    assert_same_ending(only_run(tmp_path / "stopped"), only_run(tmp_path / "whole"))

@@ -8,6 +8,8 @@ from seqdraw.data.disk.changes import checksum
 from seqdraw.data.images import ImageData
 from seqdraw.data.splits import Splits
 from seqdraw.errors import UserError
+from seqdraw.migrate.noise_matrices import with_matrix_in_utf_8
+from seqdraw.migrate.records import Record
 from seqdraw.migrate.splits import rebuilt_split
 from seqdraw.runs.folder import RunFolder
 from seqdraw.runs.reading import read_data, split_data
@@ -19,6 +21,11 @@ def stored_split(folder: RunFolder, config: Config) -> tuple[ImageData, Splits] 
     record = folder.read("run.json")
     if record is None:
         return None
+    with with_matrix_in_utf_8(config) as readable:
+        return _split_of(folder, record, readable)
+
+
+def _split_of(folder: RunFolder, record: Record, config: Config) -> tuple[ImageData, Splits] | None:
     recorded = record["provenance"]["data"]
     data_dir, cache_dir = Path(config.data_dir).expanduser(), Path(config.cache_dir).expanduser()
 
