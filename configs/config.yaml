@@ -85,7 +85,7 @@ trainer:
   grad_accum_steps: 1 # cuts each batch into this many passes, to save memory
   device: auto
   precision: auto # or fp32, bf16, fp16
-  compile: auto # or true, false; auto compiles a long run whose step is a CUDA graph
+  compile: false
   graph: auto # or true, false: replay the whole step as a CUDA graph
   workers: null # processes that decode images; null follows the CPUs allocated
   checkpoint_minutes: 10 # between checkpoints; a signal and the end write one too

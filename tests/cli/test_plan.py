@@ -170,7 +170,6 @@ def test_only_the_papers_recipe_is_called_paper(overrides, protocol):
         ("-m seed=range(200) noise=range(0,1,0.01)", "more than 10,000 runs"),
         ("schedule.warmup=300", "schedule.warmup=300 is out of range"),
         ("trainer.graph=yes", "auto, true, false"),
-        ("trainer.compile=always", "auto, true, false"),
         ("trainer.patience=2", "needs validation images"),
         ("objective=val_top1", "needs validation images"),
         ("runs_per_gpu=2", "hydra/launcher=local_gpus"),

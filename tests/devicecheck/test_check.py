@@ -127,4 +127,4 @@ def test_each_choice_is_timed_as_it_would_run(composer, monkeypatch):
     monkeypatch.setattr(hours.Stopwatch, "_timed", timed)
     for point in choices.alternatives(gpu):
         choices.steps_a_second(composer, point, gpu, ["wswr"])
-    assert seen == [("fp16", False, True, "auto"), ("bf16", False, True, "triton")]
+    assert seen == [("fp16", False, True, "auto"), ("bf16", True, True, "auto"), ("bf16", False, True, "triton")]

@@ -11,7 +11,7 @@ from seqdraw.cli.job import Job, RunFailed
 from seqdraw.cli.sweep_summary import Entry, list_runs, report_errors, report_warnings, summarise
 from seqdraw.config.composer import Composed
 from seqdraw.config.overrides import as_arguments
-from seqdraw.engine import compiling, graph_trial, hardware
+from seqdraw.engine import graph_trial, hardware
 from seqdraw.errors import UserError
 from seqdraw.files import writing
 from seqdraw.runs.records import stored_result
@@ -90,8 +90,7 @@ def _try_graphs(entries: list[Entry]) -> None:
     for entry in entries:
         if entry.run:
             with suppress(UserError):  # The run itself reports it.
-                runtime = compiling.where_it_pays(entry.run, hardware.choose_runtime(entry.run.config))
-                graph_trial.try_ahead(entry.run, runtime)
+                graph_trial.try_ahead(entry.run, hardware.choose_runtime(entry.run.config))
 
 
 def _launch(launcher: Launcher, entries: list[Entry], first_number: int, job: Job) -> None:

@@ -55,7 +55,6 @@ def _check_trainer(config: Config) -> None:
     check_count("trainer.workers", trainer.workers or 0, 0, 256)
     check_number("trainer.checkpoint_minutes", trainer.checkpoint_minutes)
     check_choice("trainer.precision", trainer.precision, ("auto", "fp32", "bf16", "fp16"))
-    check_choice("trainer.compile", trainer.compile, ("auto", "true", "false"))
     check_choice("trainer.graph", trainer.graph, ("auto", "true", "false"))
     check_count("trainer.grad_accum_steps", trainer.grad_accum_steps)
     if trainer.grad_clip is not None:

@@ -45,7 +45,6 @@ def parse(tree: dict[str, Any]) -> Config:
         value = dict(dotted(tree)).get(key, "")
         raise UserError(f"{key}={value} does not fit: {str(error).splitlines()[0]}") from None
     config = Config(**copy.deepcopy(values))
-    config.trainer.compile = config.trainer.compile.lower()
     config.trainer.graph = config.trainer.graph.lower()
     return config
 

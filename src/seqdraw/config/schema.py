@@ -66,7 +66,7 @@ class TrainerConfig:
     ema: float | None = MISSING
     device: str = MISSING
     precision: str = MISSING
-    compile: str = MISSING
+    compile: bool = MISSING
     graph: str = MISSING
     workers: int | None = MISSING
     checkpoint_minutes: float = MISSING

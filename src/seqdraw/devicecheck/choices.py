@@ -15,17 +15,19 @@ _WORTH_TYPING = 1.05
 
 
 def alternatives(runtime: Runtime) -> Iterator[Point]:
-    """Each differs from the default in one choice: the precision or the loss's kernel."""
+    """Each differs from the default in one choice: precision, compiling, or the loss's kernel."""
     on_gpu = runtime.device.type == "cuda"
     if runtime.precision == "bf16":
         yield {"trainer.precision": "fp16" if on_gpu else "fp32"}
+    if on_gpu:
+        yield {"trainer.compile": "true"}
     yield {"loss.backend": "triton" if on_gpu else "torch"}  # At m = 100 a GPU's default is a Gumbel top-k.
 
 
 def steps_a_second(composer: Composer, point: Point, runtime: Runtime, graphed_losses: Collection[str]) -> float:
     config = complete(composer.compose(point).config)
     precision = runtime.precision if config.trainer.precision == "auto" else config.trainer.precision
-    runtime = replace(runtime, precision=precision)
+    runtime = replace(runtime, precision=precision, compile=config.trainer.compile)
     return 1 / Stopwatch(runtime, hardware.device_name(runtime.device), graphed_losses).seconds(config)
 
 

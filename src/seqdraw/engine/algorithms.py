@@ -30,7 +30,7 @@ def check(config: Config, task: Task, devices: int) -> None:
         raise UserError(f"{name} runs passes of its own, which {devices} devices cannot share. Start one process.")
     if config.trainer.grad_accum_steps > 1 and type(algorithm).before_passes is Algorithm.before_passes:
         raise UserError(f"{name} works on its whole batch, which trainer.grad_accum_steps would cut. Drop that key.")
-    if config.trainer.compile == "true":
+    if config.trainer.compile:
         raise UserError(f"{name} runs passes of its own, which are not compiled. Drop trainer.compile.")
 
 

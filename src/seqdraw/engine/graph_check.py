@@ -42,9 +42,8 @@ def mismatch(config: Config, data: ImageData, runtime: Runtime, graph: Graph) ->
     `hardware.prepare` set them, so that the kernels tried are those that the run will capture.
     """
     eager, again, graphed = trainers = [new_trainer(config, data, runtime) for _ in range(3)]
-    if obstacle := obstacle_in_step(graphed):
-        # No step has shown that the compiler copes, so it is not chosen for the user.
-        return obstacle if runtime.compile and config.trainer.compile == "auto" else None
+    if obstacle_in_step(graphed):
+        return None
     graphed.graph = replayed = GraphedStep(graphed.update, graphed.optimizer, graph)
     with closing(_batches(eager)) as batches:
         for step, batch in enumerate(islice(batches, WARM_UP_STEPS + 2 * _REPLAYS), 1):

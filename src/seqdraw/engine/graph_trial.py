@@ -65,14 +65,9 @@ def passes(run: Run, runtime: Runtime) -> bool:
     return failure is None
 
 
-def has_trial(run: Run, runtime: Runtime) -> bool:
-    is_asked_for = run.config.trainer.graph == "auto" and runtime.device.type == "cuda"
-    return is_asked_for and not _obstacle_in_config(run, runtime)
-
-
 def try_ahead(run: Run, runtime: Runtime) -> None:
     """The trial that `passes` will ask for."""
-    if has_trial(run, runtime):
+    if run.config.trainer.graph == "auto" and runtime.device.type == "cuda" and not _obstacle_in_config(run, runtime):
         remembered_trial(run.config, runtime)
 
 
@@ -144,14 +139,13 @@ def _key(config: Config, runtime: Runtime) -> str:
             continue
         is_plain_number = isinstance(value, int | float) and name not in _SHAPES and not name.startswith("head_")
         relevant[key] = bool(value) if is_plain_number else value
-    kernels = [runtime.precision, runtime.compile and config.trainer.compile, config.loss.get("backend")]
+    kernels = [runtime.precision, runtime.compile, config.loss.get("backend")]
     machine = [hardware.device_name(runtime.device), torch.__version__, *kernels]
     return hashlib.sha256(json.dumps([relevant, machine, provenance.run_digest(config)]).encode()).hexdigest()[:16]
 
 
 def trial_in_child(config: Config, runtime: Runtime) -> str | None:
-    step = "compiled step" if runtime.compile else "step"
-    log.info("Trying the %s as a CUDA graph, once for this GPU, these shapes and this code.", step)
+    log.info("Trying the step as a CUDA graph, once for this GPU, these shapes and this code.")
     where = {"device": str(runtime.device), "precision": runtime.precision, "compile": runtime.compile}
     request = json.dumps({"config": as_tree(config), **where})
     try:

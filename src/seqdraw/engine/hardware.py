@@ -27,8 +27,7 @@ def choose_runtime(config: Config) -> Runtime:
     trainer, (rank, local_rank, world_size) = config.trainer, distributed.place()
     device = choose_device(trainer.device, local_rank)
     workers = default_workers(device) if trainer.workers is None else trainer.workers
-    precision = choose_precision(trainer.precision, device)
-    return Runtime(device, precision, trainer.compile == "true", rank, world_size, workers)
+    return Runtime(device, choose_precision(trainer.precision, device), trainer.compile, rank, world_size, workers)
 
 
 def choose_device(name: str, local_rank: int = 0) -> torch.device:

@@ -12,7 +12,7 @@ from seqdraw.config.instantiate import instantiate
 from seqdraw.config.schema import Config
 from seqdraw.data.images import ImageData
 from seqdraw.data.splits import Splits
-from seqdraw.engine import algorithms, calibration, compiling, distributed, features, graph_trial, hardware
+from seqdraw.engine import algorithms, calibration, distributed, features, graph_trial, hardware
 from seqdraw.engine.trainer import Trainer
 from seqdraw.errors import Diverged
 from seqdraw.optimizers import sparing_norms_and_biases
@@ -39,9 +39,7 @@ def train(config: Config, locator: Locator) -> tuple[Run, Result]:
         distributed.from_main(lambda: records.repeat_to_sweep_agent(run, stored))
         return run, stored
 
-    # Their trials come before this process takes the GPU.
-    runtime = compiling.where_it_pays(run, runtime)
-    may_capture = graph_trial.passes(run, runtime)
+    may_capture = graph_trial.passes(run, runtime)  # Before this process takes the GPU.
     hardware.prepare(runtime)
     is_resumed = run.folder.checkpoint.exists() and not config.rerun
     task = build_task(config, run.data, run.splits, runtime, run.checksum, calibrates=not is_resumed)
