@@ -112,7 +112,7 @@ class Classification(Task):
             "augment.batch", config.augment.batch, num_classes=splits.classes
         )
         self._objective = runtime.for_training(_Objective(self.model, loss, runtime))
-        # On the device, the augmentation is some fifty small kernels, which compile to one.
+        # On the device, the augmentation is many small kernels, which the compiler can fuse.
         self._load = runtime.compiled(self.train.load) if self.train.is_on_device else self.train.load
         self._usual_size = len(runtime.share(in_batches(np.arange(len(splits.train)), self.batch_size)[0]))
         self._asked = plugins.asked_for(loss)
