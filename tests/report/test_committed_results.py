@@ -93,10 +93,13 @@ def test_the_findings_that_stand_in_sentences_come_from_them(built):
     assert f"leads the exact loss by {wswr - exact:.1f} points" in text
     for sampler in ("asr_ppo", "asr_pads", "semihard"):
         assert f"`{sampler}` {mean('asr_table3', 'cars, features', f'{sampler} + triplet', 'R@1'):.1f}" in text
-    asr, distance = (mean("asr_table3", "cars, custom", f"{one} + triplet", "R@1") for one in ("asr_ppo", "distance"))
+    asr, distance, semihard = (
+        mean("asr_table3", "cars, custom", f"{one} + triplet", "R@1") for one in ("asr_ppo", "distance", "semihard")
+    )
+    assert f"It is {asr - semihard:.1f} ahead of `semihard`" in text
     assert f"ASR ends {distance - asr:.1f} points behind `distance`" in text
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    assert f"Recall@1 is {asr:.1f} for ASR and {distance:.1f} for the `distance` baseline" in readme
+    assert f"Recall@1 is {asr:.1f} for ASR, and {distance:.1f} and {semihard:.1f} for the baselines" in readme
     (verdict,) = (one for one in built.verdicts if one.size == "laptop" and "best top-5" in one.claim.text)
     untested = {one.text.partition(",")[0] for one in verdict.ran if one.result == "not tested"}
     assert untested == {"noise 0.1", "noise 0.8", "noise 0.9"} and "Noise 0.1, 0.8 and 0.9 are not tested" in text
