@@ -107,6 +107,11 @@ def test_the_findings_that_stand_in_sentences_come_from_them(built):
     assert {one.words for one in built.verdicts if one.scope == "cars, features"} == {"not tested"}
 
 
+def test_runs_beside_a_printed_table_are_told_that_two_baselines_cannot_check_them(built):
+    (verdict,) = (one for one in built.verdicts if one.scope == "cars, custom" and "both heuristics" in one.claim.text)
+    assert verdict.caveat.startswith("too few baselines")
+
+
 @pytest.fixture
 def page(tmp_path):
     for loss, scores in (("ce", [10, 20, 30]), ("svm", [12, 23, 34]), ("wswr", [5, 6])):

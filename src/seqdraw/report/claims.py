@@ -67,7 +67,7 @@ class Verdict:
         if self.size == FULL:
             return ""
         if self.reliability is None:
-            return "no printed table to check these runs against"
+            return "too few baselines with printed scores to check these runs against"
         return f"misleading: {self.reliability}" if self.reliability.is_low else str(self.reliability)
 
     @property
