@@ -93,9 +93,11 @@ def test_the_findings_that_stand_in_sentences_come_from_them(built):
     assert f"leads the exact loss by {wswr - exact:.1f} points" in text
     for sampler in ("asr_ppo", "asr_pads", "semihard"):
         assert f"`{sampler}` {mean('asr_table3', 'cars, features', f'{sampler} + triplet', 'R@1'):.1f}" in text
-    asr, distance, semihard = (
-        mean("asr_table3", "cars, custom", f"{one} + triplet", "R@1") for one in ("asr_ppo", "distance", "semihard")
+    asr, pads, distance, semihard = (
+        mean("asr_table3", "cars, custom", f"{one} + triplet", "R@1")
+        for one in ("asr_ppo", "asr_pads", "distance", "semihard")
     )
+    assert f"The two readings of ASR end {abs(asr - pads):.1f} points apart" in text
     assert f"It is {asr - semihard:.1f} ahead of `semihard`" in text
     assert f"ASR ends {distance - asr:.1f} points behind `distance`" in text
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
