@@ -110,6 +110,12 @@ def test_a_timed_step_has_the_runs_frozen_batch_norm():
     assert not any(layer.training for layer in model.modules() if isinstance(layer, torch.nn.BatchNorm2d))
 
 
+@pytest.mark.parametrize("loss", ["ce", "triplet"])
+def test_a_cpu_times_the_step_of_each_task(loss):
+    (config,) = planned(*TINY, f"loss={loss}")
+    assert hours.Stopwatch(Runtime(torch.device("cpu")), "a CPU", graphed_losses=[]).seconds(config) > 0
+
+
 def test_only_a_loss_whose_graph_failed_is_timed_without_one(monkeypatch):
     monkeypatch.setattr(hours.Stopwatch, "_timed", lambda _, config, steps, warm_up, graph: graph)
     stopwatch = hours.Stopwatch(Runtime(torch.device("cuda", 0)), "a GPU", graphed_losses=["ce"])

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from seqdraw.config.checks import HEAD_KEYS
 from seqdraw.config.composer import Composer
 from seqdraw.config.grids import expand
 from seqdraw.config.schema import Config
@@ -48,7 +49,7 @@ SIZES = {
 }
 # Off a GPU, one full batch of ResNet-50 would take a minute and 20 GB.
 _CPU_BATCH = 8
-_TINY_MODEL = {"_target_": "seqdraw.models.small_cnn", "name": "small_cnn", "width": 1, "frozen": False}
+_TINY_MODEL = {"_target_": "seqdraw.models.small_cnn", "name": "small_cnn", "width": 1, "frozen": False} | HEAD_KEYS
 _works: dict[str, Work] = {}
 
 
