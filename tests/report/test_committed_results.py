@@ -109,6 +109,21 @@ def test_the_findings_that_stand_in_sentences_come_from_them(built):
     assert {one.words for one in built.verdicts if one.scope == "cars, features"} == {"not tested"}
 
 
+def test_what_the_pages_say_of_the_control_on_the_papers_network_comes_from_its_curve(built):
+    curves = {
+        run.settings["sampler.name"]: run.curve("recall@1")
+        for run in built.runs
+        if run.name.startswith("cars-resnet50-")
+    }
+    control = curves["asr_frozen"]
+    text = " ".join((ROOT / "docs/results.md").read_text(encoding="utf-8").split())
+    for policy in (curves["asr_ppo"], curves["asr_pads"]):
+        assert 0 < policy[40] - control[40] < 0.5
+        assert all(control[epoch] > policy[epoch] for epoch in (10, 20, 30))
+        assert f"moves the score before training by {abs(control[0] - policy[0]):.1f}" in text
+    assert f"switched off, ASR scores {control[40]:.1f}" in (ROOT / "README.md").read_text(encoding="utf-8")
+
+
 def test_runs_beside_a_printed_table_are_told_that_two_baselines_cannot_check_them(built):
     (verdict,) = (one for one in built.verdicts if one.scope == "cars, custom" and "both heuristics" in one.claim.text)
     assert verdict.caveat.startswith("too few baselines")
